@@ -1,6 +1,6 @@
 """Time modetrack beside its peers on the moving-mass beam, in CPU time on one thread.
 
-python benchmarks/peers.py [--seconds S] [--peers-python PATH]
+python benchmarks/peers.py [--seconds S] [--rounds N] [--peers-python PATH]
 """
 
 import argparse
@@ -12,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
@@ -76,13 +78,11 @@ def ours(name: str, record: Record, cpu_s: float, live: dict[float, list[float]]
 def through_python(record: Record) -> Measured:
     """As a DAQ loop would call it: one block for each of the peers' updates."""
     size, live = round(record.rate_hz / UPDATES_PER_S), {}
-    for samples in (record.samples[: 80 * size], record.samples):  # the first pass loads the code
-        pipeline = Pipeline(rate_hz=record.rate_hz, max_lag_s=MAX_LAG_S)
-        started, live = time.process_time(), {}
-        for first in range(0, len(samples), size):
-            for result in pipeline.process(samples[first : first + size]):
-                if isinstance(result, Modes) and result.kind == "live":
-                    live[result.issued_s] = [mode.frequency_hz for mode in result.modes]
+    pipeline, started = Pipeline(rate_hz=record.rate_hz, max_lag_s=MAX_LAG_S), time.process_time()
+    for first in range(0, len(record.samples), size):
+        for result in pipeline.process(record.samples[first : first + size]):
+            if isinstance(result, Modes) and result.kind == "live":
+                live[result.issued_s] = [mode.frequency_hz for mode in result.modes]
     return ours("modetrack, `Pipeline`", record, time.process_time() - started, live)
 
 
@@ -129,6 +129,12 @@ def ridge_refit(record: Record) -> Measured:
     return Measured("Batch ridge FS-TAR, refitted", cost, error(record, due, found))
 
 
+def quickest(rounds: int, *methods: Callable[[], Measured]) -> list[Measured]:
+    """The methods take turns, and each counts with its best round: a shared host's pace varies."""
+    measured = [[method() for method in methods] for _ in range(rounds)]
+    return [min(each, key=attrgetter("cost")) for each in zip(*measured, strict=True)]
+
+
 def run(*command: object) -> str:
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, env=ENVIRONMENT)
     if done.returncode:
@@ -154,6 +160,7 @@ def table(title: str, own: list[Measured], peers: list[tuple[Measured, int]]) ->
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=600, help="the length of our record")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--peers-python", type=Path, default=HERE.parent / ".venv-peers/bin/python")
     options = parser.parse_args()
     if options.seconds < SCORED_S[1]:
@@ -163,23 +170,24 @@ def main() -> None:
 
     with threadpool_limits(1), tempfile.TemporaryDirectory() as name:
         beam, folder = MovingMassBeam().record(options.seconds), Path(name)
-        own = [through_python(beam), through_replay(beam, folder)]
-        peers = [
-            (peer(label, method, beam, options.peers_python, folder), goal)
-            for label, method, goal in (
-                ("padasip RLS, order 2", "rls", 2),
-                ("pyOMA2 SSI-cov, order given", "ssi", 2),
-                ("pyOMA2 automatic SSI", "automatic_ssi", 100),
-            )
-        ]
+        ask = partial(peer, record=beam, python=options.peers_python, folder=folder)
+        *own, rls, ssi, automatic = quickest(
+            options.rounds,
+            partial(through_python, beam),
+            partial(through_replay, beam, folder),
+            partial(ask, "padasip RLS, order 2", "rls"),
+            partial(ask, "pyOMA2 SSI-cov, order given", "ssi"),
+            partial(ask, "pyOMA2 automatic SSI", "automatic_ssi"),
+        )
         table(
             f"15 channels at 256 Hz. `replay` includes its start-up, spread over {options.seconds}"
             " s of data; the peers' times leave out imports and files.",
             own,
-            peers,
+            [(rls, 2), (ssi, 2), (automatic, 100)],
         )
         wide = MovingMassBeam(channels=64, rate_hz=1024).record(60)
-        table("64 channels at 1,024 Hz.", [through_python(wide)], [(ridge_refit(wide), 10)])
+        *own, ridge = quickest(2, partial(through_python, wide), partial(ridge_refit, wide))
+        table("64 channels at 1,024 Hz.", own, [(ridge, 10)])
 
 
 if __name__ == "__main__":
