@@ -1,6 +1,6 @@
 """Measure the alarms on a simulated six-sensor bridge.
 
-python benchmarks/alarms.py [step] [charts] [healthy] [weather] [--seeds N] [--days D] [--day-s S]
+python benchmarks/alarms.py [step] [healthy] [weather] [--seeds N] [--days D] [--day-s S]
 """
 
 import argparse
@@ -12,10 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from modetrack import Block, Pipeline
-from modetrack.alarms import Alarms
-from modetrack.results import Event, Mode, Modes
-from modetrack.settings import StreamSettings
-from modetrack.stage import Layout
+from modetrack.results import Event
 from modetrack_sources.simulated import ModalStructure
 
 BRIDGE_HZ = (1.8, 4.4, 7.1, 12.6)
@@ -72,24 +69,6 @@ def healthy(options) -> None:
     )
 
 
-def charts(options) -> None:
-    """Thirty healthy days for the charts alone, fed by an estimator with the least scatter."""
-    count, layout, damping = 0, Layout(50, ("a1",)), 0.015
-    cell_std = np.sqrt(damping / (2 * np.pi * np.array(BRIDGE_HZ)))  # of ln f over one second
-    gain = 1 - np.exp(-np.array(BRIDGE_HZ) / 40)  # it remembers 40 cycles
-    std_hz = (BRIDGE_HZ * cell_std * np.sqrt(gain / (2 - gain))).tolist()
-    for seed in range(options.first_seed, options.first_seed + 30):
-        stage = Alarms(layout, StreamSettings(baseline_s=BASELINE_S))
-        random, error = np.random.default_rng(seed), 0.0
-        for time_s, noise in enumerate(cell_std * random.standard_normal((DAY_S + BASELINE_S, 4))):
-            error += gain * (noise - error)
-            values = enumerate((BRIDGE_HZ * np.exp(error)).tolist())
-            modes = tuple(Mode(index, hz, std_hz[index], damping, (1.0,)) for index, hz in values)
-            passed = stage.process(None, [Modes("live", time_s, time_s, modes)])
-            count += sum(event.kind == "alarm" for event in passed[1:])
-    print(f"Charts alone: {count} false alarms in 30 days, over 30 baselines")
-
-
 def weather(options) -> None:
     """Temperature swings every frequency by 3 % a day; after two days one mode loses 1 %."""
     day_s, random = options.day_s, np.random.default_rng(options.first_seed)
@@ -121,7 +100,7 @@ def weather(options) -> None:
 
 
 def main() -> None:
-    parts = {"step": step, "charts": charts, "healthy": healthy, "weather": weather}
+    parts = {"step": step, "healthy": healthy, "weather": weather}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--seeds", type=int, default=20, help="for step")

@@ -5,24 +5,31 @@ import numpy as np
 from modetrack.alarms import Alarms
 from modetrack.results import ChannelError, Errors, Event, Mode, Modes
 from modetrack.settings import StreamSettings
-from modetrack.stage import Layout, Segment
+from modetrack.stage import Layout, Reading, Segment
 
 DAMPING, RATE_HZ = 0.015, 1.0
 
 
-def live(time_s, frequencies_hz, std=0.005):
-    modes = (Mode(mode, f, std * f, DAMPING, (1.0,)) for mode, f in frequencies_hz.items())
+def spread(frequency_hz):
+    """Of ln f over one second, at the Cramer-Rao bound."""
+    return np.sqrt(DAMPING / (2 * np.pi * frequency_hz))
+
+
+def live(time_s, frequencies_hz, std=None):
+    """`feed` also makes a reading of each value, as certain as its `std` says."""
+    modes = (
+        Mode(mode, f, f * (std or spread(f)), DAMPING, (1.0,)) for mode, f in frequencies_hz.items()
+    )
     return Modes("live", time_s, time_s, tuple(modes))
 
 
-def tracked(truth_hz, end_s, *, start_s=0, memory_s=5, seed=0):
-    """One mode once a second, with the scatter and the lag of an efficient forgetting estimator."""
-    random, value, results = np.random.default_rng(seed), truth_hz(start_s), []
+def tracked(truth_hz, end_s, *, start_s=0, seed=0, scatter=1.0):
+    """One mode once a second, with `scatter` times the least scatter that a second allows."""
+    random, results = np.random.default_rng(seed), []
     for time_s in range(start_s, end_s):
-        true_hz = truth_hz(time_s)
-        noise = np.sqrt(DAMPING / (2 * np.pi * true_hz)) * random.standard_normal()
-        value += (true_hz * (1 + noise) - value) / memory_s
-        results.append(live(float(time_s), {1: value}))
+        std = spread(true_hz := truth_hz(time_s))
+        value = true_hz * np.exp(scatter * std * random.standard_normal())
+        results.append(live(float(time_s), {1: value}, std))
     return results
 
 
@@ -45,6 +52,16 @@ def with_events(results, *events):
     return sorted(results + added, key=lambda result: result.issued_s)
 
 
+def readings(result):
+    if not (isinstance(result, Modes) and result.kind == "live"):
+        return []
+    return [
+        Reading(result.issued_s, m.mode, 1.0, np.log(hz), (hz / m.frequency_std_hz) ** 2)
+        for m in result.modes
+        if (hz := m.frequency_hz)
+    ]
+
+
 def stage(*, context=(), forces=(), **settings):
     return Alarms(Layout(RATE_HZ, ("a1", "a2"), forces, context), StreamSettings(**settings))
 
@@ -54,11 +71,12 @@ def feed(alarms, results, context=lambda t: (), *, size=100):
     passed, first, end = [], int(results[0].issued_s), int(results[-1].issued_s) + 1
     batches = {}
     for result in results:
-        batches.setdefault((int(result.issued_s) - first) // size, []).append(result)
+        batch = batches.setdefault((int(result.issued_s) - first) // size, [])
+        batch += [result, *readings(result)]
     for index, start in enumerate(range(first, end, size)):
-        readings = np.array([context(t) for t in range(start, min(start + size, end))])
-        unused = np.empty((len(readings), 0))
-        segment = Segment(start, 0.0, unused, unused, readings)
+        values = np.array([context(t) for t in range(start, min(start + size, end))])
+        unused = np.empty((len(values), 0))
+        segment = Segment(start, 0.0, unused, unused, values)
         passed += alarms.process(segment, batches.get(index, []))
     return passed
 

@@ -14,7 +14,7 @@ from modetrack.pbp import Model, PredictionMonitor
 from modetrack.results import Event, Result
 from modetrack.roles import assign_roles
 from modetrack.settings import StreamSettings
-from modetrack.stage import Checkpoint, Layout, Segment
+from modetrack.stage import Checkpoint, Layout, Reading, Segment
 from modetrack.tracking import Tracker
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
@@ -140,7 +140,9 @@ class _Stages:
         return self.alarms.process(segment, _in_order([*faults, *tracks, *scores]))
 
     def finish(self) -> list[Result]:
-        return self.alarms.process(None, _in_order(self.tracker.finish() + self.monitor.finish()))
+        return self.alarms.process(
+            None, _in_order([*self.tracker.finish(), *self.monitor.finish()])
+        )
 
     def checkpoint(self) -> Checkpoint:
         saved: Checkpoint = {}
@@ -173,7 +175,7 @@ def _checked(block: Block) -> Block:
     return block
 
 
-def _in_order(results: list[Result]) -> list[Result]:
+def _in_order(results: list[Result | Reading]) -> list[Result | Reading]:
     return sorted(results, key=attrgetter("issued_s"))
 
 

@@ -22,6 +22,24 @@ class Layout:
     units: tuple[tuple[str, str], ...] = ()  # (channel, unit), where the source states one
 
 
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """What the last `seconds` alone say of a mode. The tracker makes readings for the alarms.
+
+    They are far noisier than live values, but they do not lag, and no two share a sample.
+    """
+
+    issued_s: float
+    mode: int
+    seconds: float
+    log_hz: float
+    information: float  # the inverse variance of `log_hz`; zero while the mode is not heard
+
+
+def shortest_reading_s(baseline_s: float | None) -> float:
+    return min(1.0, baseline_s / 50) if baseline_s else 1.0
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Segment:
     """Samples without a gap, each array (time, channel). NaN marks a missing or faulty value.

@@ -38,16 +38,16 @@ def test_results_pass_through_in_order():
     assert feed(stage(), results) == results
 
 
-@pytest.mark.parametrize("memory_s", [1, 10, 100])
-def test_a_healthy_mode_raises_nothing_however_its_estimates_overlap(memory_s):
-    results = tracked(lambda t: 4.0, 10_000, memory_s=memory_s, seed=memory_s)
+@pytest.mark.parametrize("scatter", [0.5, 1, 3])
+def test_a_healthy_mode_raises_nothing_however_its_readings_misjudge_their_scatter(scatter):
+    results = tracked(lambda t: 4.0, 10_000, scatter=scatter)
     passed = feed(stage(baseline_s=300), results)
     assert [event.time_s for event in events(passed, "baseline_learned")] == [300]
     assert not events(passed)
 
 
 def test_a_shift_far_below_the_scatter_is_found_in_time():
-    results = tracked(during(4000, FOREVER, 3.96, 4.0), 8000, memory_s=1)
+    results = tracked(during(4000, FOREVER, 3.96, 4.0), 8000)
     (alarm,) = events(feed(stage(baseline_s=3600), results))
     assert 4000 < alarm.time_s < 4600
 
@@ -55,15 +55,15 @@ def test_a_shift_far_below_the_scatter_is_found_in_time():
 def test_estimates_that_admit_their_doubt_raise_nothing():
     def outcome(std):
         steady = tracked(lambda t: 4.0, 400)
-        wild = [live(float(t), {1: 4.4}, std) for t in range(400, 600)]
+        wild = [live(float(t), {1: 4.4}, std) for t in range(400, 430)]
         return kinds(feed(stage(baseline_s=300), steady + wild))
 
-    assert (outcome(0.005), outcome(0.05)) == (["alarm"], [])
+    assert (outcome(0.02), outcome(0.15)) == (["alarm"], [])
 
 
 def test_unusable_values_and_a_tracks_first_values_stay_out_of_the_baseline():
-    results = tracked(during(0, 12, 4.6, 4.0), 310, memory_s=1)
-    results[50:53] = live(50.0, {1: np.nan}), live(51.0, {1: 9.0}, 0), live(52.0, {1: 9.0}, np.inf)
+    results = tracked(during(0, 12, 4.6, 4.0), 310)
+    results[50:53] = live(50.0, {1: np.nan}), live(51.0, {1: 9.0}, 1), live(52.0, {1: 9.0}, np.inf)
     (learned,) = events(feed(stage(baseline_s=300), results), "baseline_learned")
     assert float(re.search(r"of (\S+) Hz", learned.detail)[1]) == pytest.approx(4, rel=0.005)
 
@@ -78,12 +78,12 @@ def test_an_alarm_clears_once_after_the_mode_returns():
 @pytest.mark.parametrize("baseline_s", [None, 300])
 @pytest.mark.parametrize("period_s", [20, 200])
 def test_a_structure_that_moved_during_its_baseline_may_go_on_moving(baseline_s, period_s):
-    results = tracked(lambda t: 20 + 2 * np.sin(2 * np.pi * t / period_s), 4000, memory_s=1)
+    results = tracked(lambda t: 20 + 2 * np.sin(2 * np.pi * t / period_s), 4000)
     assert not events(feed(stage(baseline_s=baseline_s), results))
 
 
 def test_a_structure_that_starts_to_swing_does_not_flood():
-    results = tracked(lambda t: 20 + 2 * (t > 400) * (t % 120 < 20), 6000, memory_s=1)
+    results = tracked(lambda t: 20 + 2 * (t > 400) * (t % 120 < 20), 6000)
     assert 1 <= kinds(feed(stage(baseline_s=300), results)).count("alarm") <= 5
 
 
@@ -94,8 +94,9 @@ def test_with_no_baseline_set_a_step_is_still_found(step_s):
     assert step_s < alarm.time_s < step_s + 60
 
 
-def test_with_no_baseline_set_the_first_days_swing_is_learned():
-    results = tracked(lambda t: 1 + 0.015 * np.cos(2 * np.pi * t / 86400), 130_000)
+@pytest.mark.parametrize("phase", [0, 1.5])
+def test_with_no_baseline_set_the_first_days_swing_is_learned(phase):
+    results = tracked(lambda t: 1 + 0.015 * np.cos(2 * np.pi * t / 86400 + phase), 130_000)
     passed = feed(stage(), results, size=5000)
     assert kinds(passed, "alarm", "baseline_learned") == ["baseline_learned"] * 2
 
@@ -110,7 +111,7 @@ def test_a_mode_found_late_gets_a_baseline_of_its_own():
 
 def test_a_glitch_at_a_sensor_fault_is_not_damage():
     results = [
-        live(r.time_s, {1: 4.5}) if 500 < r.time_s < 508 else r for r in tracked(lambda t: 4.0, 700)
+        live(r.time_s, {1: 4.5}) if 500 < r.time_s < 505 else r for r in tracked(lambda t: 4.0, 700)
     ]
     assert "alarm" in kinds(feed(stage(baseline_s=300), results))
     assert not events(
@@ -178,7 +179,7 @@ def test_relearning_clears_the_alarm_and_watches_the_repaired_structure():
 def test_a_fixed_limit_needs_no_baseline_and_does_not_chatter():
     named = [{"name": "deck", "near_hz": 4, "min_hz": 3.9}]
     values = [4.0] * 20 + [3.85] * 20 + [3.89, 3.89, 3.91, 3.91] * 10 + [3.91] * 40 + [4.0] * 40
-    results = [live(float(t), {1: f}) for t, f in enumerate(values)]
+    results = [live(float(t), {1: f}, 0.005) for t, f in enumerate(values)]
     alarm, cleared = events(feed(stage(modes=named), results))
     assert alarm.detail.startswith("deck (mode 1) is at 3.85 Hz, 1.3% below its fixed limit of 3.9")
     assert 20 < alarm.time_s < 30

@@ -2,6 +2,9 @@ import numpy as np
 
 from alarms_feed import events
 from modetrack import Pipeline
+from modetrack.settings import StreamSettings
+from modetrack.stage import Layout, Reading, Segment
+from modetrack.tracking import Tracker
 from modetrack_sources.simulated import ModalStructure
 
 
@@ -41,3 +44,18 @@ def test_relearning_asked_before_any_sample_outlasts_a_restart_and_ends_the_alar
     assert raised
     assert {(e.mode, e.channel) for e in events(results, "alarm_cleared")} == raised
     assert events(results, "alarm") == []
+
+
+def test_readings_are_independent_and_scatter_as_they_say():
+    record = ModalStructure(seed=3).record(900)
+    none = record.samples[:, :0]
+    tracker = Tracker(Layout(record.rate_hz, record.channels), StreamSettings())
+    results = tracker.process(Segment(0, 0.0, record.samples, none, none))
+    readings = [r for r in results if isinstance(r, Reading) and r.issued_s > 100]
+    modes = {reading.mode for reading in readings}
+    assert len(modes) == 4
+    for mode in modes:
+        value, weight = np.array([(r.log_hz, r.information) for r in readings if r.mode == mode]).T
+        scores = (value - np.average(value, weights=weight)) * np.sqrt(weight)
+        assert 0.7 < scores.std() < 1.15
+        assert abs(np.corrcoef(scores[1:], scores[:-1])[0, 1]) < 0.25

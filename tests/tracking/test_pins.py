@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from modetrack import InputError
 from modetrack_sources.simulated import ForcedStructure
 from tracking.runs import (
     BRIDGE_HZ,
@@ -24,6 +25,11 @@ def test_a_pinned_level_sees_only_the_modes_below_its_own_nyquist_frequency():
     run = track(bridge().record(60), expert={"level": 1})
     assert sorted(run.medians_hz().values()) == pytest.approx(BRIDGE_HZ[:2], rel=0.01)
     assert run.spectra()[-1].frequency_hz.max() <= 12.5
+
+
+def test_a_pinned_level_that_cannot_see_the_band_is_refused():
+    with pytest.raises(InputError, match=r"below 6\.25 Hz, but the band starts at 7 Hz"):
+        track(bridge().record(1), band_hz=(7, 20), expert={"level": 2})
 
 
 def test_order_two_on_one_channel_has_room_for_one_pole():

@@ -2,6 +2,7 @@
 
 A watched quantity arrives as one row for each short cell of time. Its baseline is the second
 moments of those rows' means over each of `WINDOWS`, so its size does not depend on its duration.
+Every mean and moment is weighted by precision.
 """
 
 from dataclasses import dataclass
@@ -15,10 +16,10 @@ from modetrack_sources.block import Floats
 # In cells. Half an octave apart, so that some window holds any step with under 10 % to spare.
 WINDOWS = np.unique(np.rint(2 ** np.arange(0, 9.1, 0.5)).astype(np.intp))
 
-# A row's columns. NOISE is the variance of VALUE that one cell's data allow, and DOUBT the variance
-# that the estimates state. GUESS is how far off the compensation may be, in units of the context's
-# usual effect.
-ONE, SECONDS, NOISE, DOUBT, GUESS, VALUE = range(6)
+# A row's columns. SECONDS is its length, and NOISE the variance of VALUE that its data allow.
+# GUESS is how far off the compensation may be, in units of the context's usual effect.
+# LEVEL is what VALUE has been of late, after compensation.
+ONE, SECONDS, NOISE, GUESS, LEVEL, VALUE = range(6)
 CONTEXT = slice(VALUE + 1, None)
 
 FEWEST_WINDOWS = 8  # a variance from fewer independent windows says next to nothing
@@ -33,7 +34,7 @@ class Reference:
     slope: Floats  # row @ slope is what the context adds to VALUE
     residual: Floats  # row @ residual is VALUE less the mean and the context's share
     whiten: Floats  # row @ whiten is the context, in standard deviations from its mean
-    wander: Floats  # for each window, the variance seen beyond NOISE and DOUBT
+    wander: Floats  # for each window, the variance seen beyond NOISE
     mean_variance: float
     explained_variance: float
 
@@ -42,18 +43,20 @@ class Reference:
         """Regress VALUE on those principal components of the context that matter to it."""
         second = moments[0] / moments[0, ONE, ONE]
         mean = second[ONE]
-        whiten = _whitening(mean, second - np.outer(mean, mean))
-        trial = cls._along(whiten, moments)
-        effects = second[VALUE] @ whiten
-        return cls._along(
-            whiten[:, effects**2 > SIGNIFICANT_SLOPE**2 * trial.mean_variance], moments
+        covariance = second - np.outer(mean, mean)
+        least = (
+            SIGNIFICANT_SLOPE**2 * cls._along(_whitening(mean, covariance), moments).mean_variance
         )
+        # A channel with no effect of its own would still leak into the components, by chance.
+        telling = covariance[VALUE] ** 2 > least * np.diag(covariance)
+        whiten = _whitening(mean, covariance * np.outer(telling, telling))
+        return cls._along(whiten[:, (second[VALUE] @ whiten) ** 2 > least], moments)
 
     @classmethod
     def _along(cls, whiten: Floats, moments: Floats) -> "Reference":
-        counts = moments[:, ONE, ONE]
-        mean = moments[0, ONE] / counts[0]
-        effects = moments[0, VALUE] @ whiten / counts[0]
+        weights, counts = moments[:, ONE, ONE], moments[:, ONE, NOISE]
+        mean = moments[0, ONE] / weights[0]
+        effects = moments[0, VALUE] @ whiten / weights[0]
         slope = whiten @ effects
         residual = -slope
         residual[VALUE] += 1
@@ -61,16 +64,15 @@ class Reference:
 
         independent = counts / WINDOWS
         known = max(1, int(np.count_nonzero(independent >= FEWEST_WINDOWS)))
-        seen = moments[:known] @ residual @ residual / counts[:known]
-        noise = max(mean[NOISE], mean[DOUBT])
+        seen = moments[:known] @ residual @ residual / weights[:known]
+        noise = counts[:known] / weights[:known]
         chance = 1 + 3 * np.sqrt(2 / independent[:known])  # how far off a sample variance can be
-        excess = chance * np.maximum(seen - chance * noise / WINDOWS[:known], 0)
+        excess = chance * np.maximum(seen - chance * noise, 0)
         # A short window wanders at least as much as a long one, and nothing shows that a window
         # too long for this baseline wanders less than the longest that fits.
         excess = np.maximum.accumulate(excess[::-1])[::-1]
         wander = np.pad(excess, (0, len(WINDOWS) - known), mode="edge")
-        # A young track averages all it has seen, which doubles the variance of its own mean.
-        mean_variance = 2 * noise / counts[0] + wander[-1] / FEWEST_WINDOWS
+        mean_variance = 1 / weights[0] + wander[-1] / FEWEST_WINDOWS
         return cls(mean, slope, residual, whiten, wander, mean_variance, float(effects @ effects))
 
 
@@ -90,8 +92,12 @@ def _whitening(mean: Floats, covariance: Floats) -> Floats:
 def _needed(columns: int) -> NDArray[np.bool_]:
     regressed = (np.arange(columns) == ONE) | (np.arange(columns) >= VALUE)
     needed = np.tile(np.outer(regressed, regressed), (len(WINDOWS), 1, 1))
-    needed[0, ONE] = True
+    needed[0, ONE] = needed[:, ONE, NOISE] = needed[0, NOISE, SECONDS] = True
     return needed
+
+
+def seconds_in(moments: Floats) -> float:
+    return float(moments[0, NOISE, SECONDS])  # each cell's NOISE undoes its weight
 
 
 class Baseline:
@@ -105,10 +111,16 @@ class Baseline:
 
     @property
     def seconds(self) -> float:
-        return float(self.moments[0, ONE, SECONDS])
+        return seconds_in(self.moments)
+
+    @property
+    def cells(self) -> int:
+        return round(float(self.moments[0, ONE, NOISE]))
 
     def learn(self, means: Floats) -> None:
-        self.moments[: len(means)] += means[:, :, None] * means[:, None, :]
+        self.moments[: len(means)] += (means / means[:, NOISE, None])[:, :, None] * means[
+            :, None, :
+        ]
 
     def adopt(self, moments: Floats) -> None:
         """Put `moments` in force."""
@@ -120,7 +132,7 @@ class Baseline:
 
         The delay lets a chart find a step before the step has widened the chart's own limits.
         """
-        if self.seconds >= 1.12 * self._candidate[0, ONE, SECONDS]:
+        if self.seconds >= 1.12 * seconds_in(self._candidate):
             self.adopt(self._candidate)
             self._candidate = self.moments.copy()
 

@@ -5,7 +5,7 @@ from math import inf, isnan, nan
 from modetrack.alarms.context import Context
 from modetrack.alarms.latch import Latch
 from modetrack.results import Errors, Event
-from modetrack.stage import Layout
+from modetrack.stage import Layout, shortest_reading_s
 
 SETTLING_CELLS = 5  # 40 cycles, in which the tracker adapts to a change of sensors
 FAMILIAR = 0.9  # the novelty below which an unfamiliar input has ended
@@ -17,9 +17,9 @@ class Conditions:
     def __init__(self, layout: Layout, baseline_s: float | None) -> None:
         self.baseline_s = baseline_s
         self.started_s = nan  # when the baseline began
-        self.tick_s = min(1.0, (baseline_s or inf) / 50)  # the shortest cell
+        self.tick_s = shortest_reading_s(baseline_s)
         self.context = Context(layout)
-        self.readings = [0.0] * len(layout.context)  # 0 for a channel that has had none
+        self.context_values = [0.0] * len(layout.context)  # 0 for a channel that has had none
         self.stale = bool(layout.context)
         self._forces = set(layout.forces)
         self._faulty: set[str] = set()
@@ -51,9 +51,9 @@ class Conditions:
         return [Event(errors.time_s, errors.issued_s, kind, detail)]
 
     def read_context(self, now_s: float, *, far: bool) -> list[Event]:
-        """Bring `readings` up to `now_s`. `far` says that the last ones were unlike a baseline."""
+        """Bring `context_values` up to `now_s`. `far`: the last ones were unlike a baseline."""
         events = self.context.advance(now_s)
-        self.readings = [0.0 if isnan(value) else value for value in self.context.values]
+        self.context_values = [0.0 if isnan(value) else value for value in self.context.values]
         self.stale = self.context.stale
         if self._unfamiliar_context.update(beyond=far, well_inside=not far):
             kind, detail = "familiar_context", "the context is within the baseline's range again"

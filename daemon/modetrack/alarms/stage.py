@@ -1,5 +1,6 @@
 """The pipeline's last stage: it names modes, compensates them, and raises and clears alarms."""
 
+from collections.abc import Sequence
 from math import inf, isnan, nan
 
 import numpy as np
@@ -9,7 +10,7 @@ from modetrack.alarms.names import match_names
 from modetrack.alarms.watches import ErrorWatch, ModeWatch, Watch
 from modetrack.results import Errors, Event, Mode, Modes, Result
 from modetrack.settings import StreamSettings
-from modetrack.stage import Checkpoint, Layout, Segment
+from modetrack.stage import Checkpoint, Layout, Reading, Segment
 from modetrack_sources.errors import InputError
 
 VERSION = 1
@@ -18,7 +19,7 @@ MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotte
 
 
 class Alarms:
-    """Passes results on in order, with names, compensated frequencies and alarm events added."""
+    """Uses up the readings. Passes results on in order, with names, compensation and alarms."""
 
     def __init__(self, layout: Layout, settings: StreamSettings) -> None:
         self._layout, self._named = layout, settings.modes
@@ -28,14 +29,14 @@ class Alarms:
             channel: ErrorWatch(channel, settings.max_relative_error)
             for channel in layout.responses
         }
-        self._tracked: list[int] = []
-        self._live_s = self._errors_s = self._context_s = -inf
+        self._tracked: dict[int, Mode] = {}  # the newest live values
+        self._errors_s = self._context_s = -inf
         self._errors_step_s = inf
         self._context_unread = len(layout.context)
         self._annotates = bool(settings.modes or layout.context)
         self._restored = self._relearned = False
 
-    def process(self, segment: Segment | None, results: list[Result]) -> list[Result]:
+    def process(self, segment: Segment | None, results: Sequence[Result | Reading]) -> list[Result]:
         if segment is not None:
             if isnan(self._conditions.started_s):
                 self._conditions.started_s = segment.origin_s + segment.start / self._layout.rate_hz
@@ -46,9 +47,12 @@ class Alarms:
             passed += self._announce(results[0].issued_s)
         for result in results:
             if isinstance(result, Modes):
-                events = self._watch_modes(result) if result.kind == "live" else ()
+                events = self._note_live(result) if result.kind == "live" else ()
                 passed.append(self._annotate(result) if self._annotates else result)
                 passed += events
+                continue
+            if isinstance(result, Reading):
+                passed += self._watch_reading(result)
                 continue
             passed.append(result)
             if isinstance(result, Errors):
@@ -118,20 +122,16 @@ class Alarms:
         self._restored = self._relearned = False
         return events
 
-    def _watch_modes(self, live: Modes) -> list[Event]:
-        now_s, conditions, events = live.issued_s, self._conditions, []
-        held_s, self._live_s = now_s - self._live_s, now_s
-        if (tracked := [mode.mode for mode in live.modes]) != self._tracked:
-            self._tracked = tracked
-            events += self._admit(live)
+    def _note_live(self, live: Modes) -> list[Event]:
+        before, self._tracked = self._tracked, {mode.mode: mode for mode in live.modes}
+        return [] if before.keys() == self._tracked.keys() else self._admit(live)
+
+    def _watch_reading(self, reading: Reading) -> list[Event]:
+        now_s, conditions, events = reading.issued_s, self._conditions, []
         if self._layout.context and not 0 <= now_s - self._context_s < conditions.tick_s:
             events += self._read_context(now_s)
-        if not 0 < held_s < inf:
-            return events
-        for mode in live.modes:
-            watch = self._modes[mode.mode]
-            if watch.add(mode, held_s):
-                events += watch.close_cell(mode.damping_ratio, now_s, conditions)
+        if live := self._tracked.get(reading.mode):
+            events += self._modes[reading.mode].close_cell(reading, live, conditions)
         return events
 
     def _admit(self, live: Modes) -> list[Event]:
@@ -149,7 +149,7 @@ class Alarms:
 
     def _rename(self) -> None:
         first_hz = {mode: watch.first_hz for mode, watch in self._modes.items()}
-        names = match_names(self._named, first_hz, self._tracked)
+        names = match_names(self._named, first_hz, list(self._tracked))
         for mode, watch in self._modes.items():
             watch.named = names.get(mode)
 

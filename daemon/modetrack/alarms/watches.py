@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from math import exp, expm1, hypot, inf, isfinite, log, pi
+from math import exp, expm1, hypot, inf, log
 
 import numpy as np
 
@@ -10,33 +10,34 @@ from modetrack.alarms.baseline import (
     CONTEXT,
     FEWEST_WINDOWS,
     GUESS,
-    ONE,
+    LEVEL,
     SECONDS,
     VALUE,
     Baseline,
     Reference,
+    seconds_in,
 )
 from modetrack.alarms.chart import Chart, Shift
 from modetrack.alarms.conditions import Conditions
 from modetrack.alarms.latch import RAISE_AFTER, Latch
 from modetrack.results import ChannelError, Event, Mode
 from modetrack.settings import NamedMode
-from modetrack.stage import Checkpoint
+from modetrack.stage import Checkpoint, Reading
 from modetrack_sources.block import Floats
 
-CELL_CYCLES = 8  # a frequency estimate from fewer is mostly noise
-WARMING_CYCLES = 80  # a mode's first values, also after a restart, are biased by a young filter
-YOUNG_CYCLES = 800  # for so long, a track that has begun again still carries its first errors
-LONGEST_HOLD_S = 5.0  # a longer wait for a live value was a gap, not a steady frequency
+WARMING_CYCLES = 80  # a mode's first readings, also after a restart, are biased by a young filter
+# Of ln f in one reading. A clean one may not outweigh many others, and a vague one says nothing.
+LEAST_SPREAD, MOST_SPREAD = 0.005, 0.2
 SMALLEST_SHIFT = 0.005  # in ln f; real structures move this much for no reason worth a call
 SMALLEST_ERROR_RISE = log(1.5)
-ERROR_NOISE = 0.1**2  # of ln(error) in one cell, at the least; the baseline shows the rest
+ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a baseline shows more
 ERROR_MEDIAN = 5  # windows; a spike in the samples spoils one or two
 FAR_CONTEXT = 4.0  # standard deviations; a daily swing spans 1.4
 LARGEST_EFFECT = 0.5  # in ln f; no weather does more, so the reading is wrong
 
 # With no `baseline_s`, a chart starts after FIRST_S and FIRST_CELLS, and learns for a whole day.
-FIRST_S, FIRST_CELLS, DAY_S = 300.0, 60, 86400.0
+# Until then it cannot know the weather, so only what is quicker than LEVEL_S counts as a shift.
+FIRST_S, FIRST_CELLS, DAY_S, LEVEL_S = 300.0, 60, 86400.0, 1200.0
 
 
 class Watch(ABC):
@@ -53,6 +54,7 @@ class Watch(ABC):
 
     def relearn(self) -> None:
         self.baseline = Baseline(self._columns)
+        self._level: float | None = None
         self.chart = Chart(self._columns, smallest=self._smallest, rises_only=self._rises_only)
 
     @property
@@ -96,22 +98,37 @@ class Watch(ABC):
         return [self.event(now_s, "alarm", detail + conditions.caveat())]
 
     def _chart(self, row: Floats, now_s: float, conditions: Conditions) -> list[Event]:
-        means, baseline, events = self.chart.push(row), self.baseline, []
-        if baseline.reference and (shift := self.chart.judge(means, baseline.reference)):
+        baseline, reference, events = self.baseline, self.baseline.reference, []
+        learning = not baseline.complete
+        if reference and learning:
+            row[LEVEL] = self._follow_level(row, reference)
+        means = self.chart.push(row)
+        if reference and (shift := self.chart.judge(means, reference, sudden_only=learning)):
             baseline.discard_recent()
-            events = self._raise(now_s, self._describe_shift(shift, baseline.reference), conditions)
-        if not baseline.complete and not self.chart.out_of_control:
+            events = self._raise(now_s, self._describe_shift(shift, reference), conditions)
+        if learning and not self.chart.out_of_control:
             baseline.learn(means)
-            if reference := self._conclude(now_s, conditions):
-                seconds = baseline.adopted[0, ONE, SECONDS]
-                detail = f"{self._describe_baseline(reference)}, learned over {seconds:.0f} s"
+            if self._conclude(now_s, conditions) and baseline.reference:
+                seconds = seconds_in(baseline.adopted)
+                healthy = self._describe_baseline(baseline.reference)
+                detail = f"{healthy}, learned over {seconds:.0f} s"
+                if not baseline.complete:
+                    self.chart.restart()  # the cells so far have no LEVEL
                 events.append(self.event(now_s, "baseline_learned", detail))
         return events
 
-    def _conclude(self, now_s: float, conditions: Conditions) -> Reference | None:
-        """Return the baseline's fit when it first comes into force, and when it is final."""
+    def _follow_level(self, row: Floats, reference: Reference) -> float:
+        if self._level is None:
+            self._level = float(reference.mean[VALUE])
+        if not self.chart.out_of_control:
+            compensated = row[VALUE] - row @ reference.slope
+            self._level += (compensated - self._level) * row[SECONDS] / (row[SECONDS] + LEVEL_S)
+        return self._level
+
+    def _conclude(self, now_s: float, conditions: Conditions) -> bool:
+        """Whether the baseline has just come into force, or become final."""
         baseline = self.baseline
-        seconds, cells = baseline.seconds, baseline.moments[0, ONE, ONE]
+        seconds, cells = baseline.seconds, baseline.cells
         wanted_s = conditions.baseline_s or DAY_S
         # A mode takes a while to be found, yet its baseline should end when the user was told.
         on_time = now_s - conditions.started_s >= wanted_s and seconds >= wanted_s / 2
@@ -119,21 +136,20 @@ class Watch(ABC):
         if not baseline.complete:
             if baseline.reference:
                 baseline.grow()
-                return None
+                return False
             if conditions.baseline_s or seconds < FIRST_S or cells < FIRST_CELLS:
-                return None
+                return False
         baseline.adopt(baseline.moments)
-        return baseline.reference
+        return True
 
 
 class ModeWatch(Watch):
-    """Watches ln f. Live values, whose rate is uneven, are averaged into cells of even length."""
+    """Charts the readings of ln f, one to a cell, and holds the live value against fixed limits."""
 
     def __init__(self, mode: int, first_hz: float, conditions: Conditions) -> None:
         self.mode, self.first_hz = mode, first_hz
-        self._cell_s = max(CELL_CYCLES / first_hz, conditions.tick_s)
-        self._warming_s = min(WARMING_CYCLES / first_hz, (conditions.baseline_s or inf) / 5)
-        self._weighted_hz = self._weight = self._seconds = self._seen_s = self._young_s = 0.0
+        self._warm_after_s = min(WARMING_CYCLES / first_hz, (conditions.baseline_s or inf) / 5)
+        self._followed_s = self._seen_s = 0.0
         self.named: NamedMode | None = None
         columns = VALUE + 1 + len(conditions.context.values)
         super().__init__(columns, smallest=SMALLEST_SHIFT, rises_only=False)
@@ -148,48 +164,29 @@ class ModeWatch(Watch):
         return f"{self.named.name} (mode {self.mode})" if self.named else f"mode {self.mode}"
 
     def found_again(self) -> None:
-        if self.baseline.reference:
-            self._young_s = YOUNG_CYCLES / self.first_hz
+        self._followed_s = 0.0
 
     def worth(self) -> tuple[bool, float]:
         """Orders lost modes by what forgetting them would cost."""
         return self.baseline.reference is not None, self._seen_s
 
-    def add(self, live: Mode, held_s: float) -> bool:
-        """Take in a value, weighted by its precision, and return whether the cell is full."""
-        if not (0 < live.frequency_std_hz < inf and 0 < live.frequency_hz < inf):
-            return False
-        seconds = held_s if held_s < LONGEST_HOLD_S else min(held_s, self._cell_s)
-        weight = seconds / (live.frequency_std_hz * live.frequency_std_hz)
-        self._weighted_hz += weight * live.frequency_hz
-        self._weight += weight
-        self._seconds += seconds
-        return self._seconds >= self._cell_s
-
-    def close_cell(self, damping_ratio: float, now_s: float, conditions: Conditions) -> list[Event]:
-        seconds, frequency_hz = self._seconds, self._weighted_hz / self._weight
-        std_hz = (seconds / self._weight) ** 0.5
-        self._weighted_hz = self._weight = self._seconds = 0.0
-        self._seen_s = now_s
-        self._warming_s -= seconds
-        if self._warming_s > 0:
+    def close_cell(self, reading: Reading, live: Mode, conditions: Conditions) -> list[Event]:
+        now_s, seconds = reading.issued_s, reading.seconds
+        self._seen_s, self._followed_s = now_s, self._followed_s + seconds
+        if self._followed_s <= self._warm_after_s or not reading.information > MOST_SPREAD**-2:
             return []
-        events = self._check_limits(frequency_hz, std_hz, now_s, conditions)
-        # However its windows overlap, an estimator cannot average a randomly shaken mode's
-        # frequency better than this (the Cramer-Rao bound), and the variances add over cells.
-        noise = abs(damping_ratio) / (2 * pi * frequency_hz * seconds)
-        doubt = (std_hz / frequency_hz) ** 2
-        self._young_s -= seconds
-        if self._young_s > 0:
-            doubt += noise  # what exceeds the noise is taken by the chart not to average out
-        value = log(frequency_hz / self.first_hz)
-        row = np.array([1.0, seconds, noise, doubt, 0.0, value, *conditions.readings])
-        if conditions.readings and self.baseline.reference:
+        events = self._check_limits(live, reading, conditions)
+        noise, value = (
+            1 / reading.information + LEAST_SPREAD**2,
+            reading.log_hz - log(self.first_hz),
+        )
+        row = np.array([1.0, seconds, noise, 0.0, 0.0, value, *conditions.context_values])
+        if conditions.context_values and self.baseline.reference:
             self._compensate(row, self.baseline.reference, stale=conditions.stale)
-        if isfinite(noise) and conditions.trust_modes(now_s, self._cell_s):
+        if conditions.trust_modes(now_s, seconds):
             events += self._chart(row, now_s, conditions)
         if self.alarm:
-            events += self.clear(now_s, f"is back at {frequency_hz:.4g} Hz")
+            events += self.clear(now_s, f"is back at {live.frequency_hz:.4g} Hz")
         return events
 
     def _compensate(self, row: Floats, reference: Reference, *, stale: bool) -> None:
@@ -205,24 +202,22 @@ class ModeWatch(Watch):
         effect = float(row @ reference.slope)
         self.compensation = exp(-effect) if abs(effect) < LARGEST_EFFECT else None
 
-    def _check_limits(
-        self, frequency_hz: float, std_hz: float, now_s: float, conditions: Conditions
-    ) -> list[Event]:
+    def _check_limits(self, live: Mode, reading: Reading, conditions: Conditions) -> list[Event]:
         if not self.named and not self._limit.on:
             return []
         low, high = (self.named.min_hz, self.named.max_hz) if self.named else (None, None)
-        low, high = low or 0.0, high or inf
+        frequency_hz, low, high = live.frequency_hz, low or 0.0, high or inf
         inside_hz = min(frequency_hz - low, high - frequency_hz)
-        margin_hz = min(2 * std_hz, (high - low) / 4)
+        margin_hz = min(2 * live.frequency_std_hz, (high - low) / 4)
         changed = self._limit.update(beyond=inside_hz < 0, well_inside=inside_hz > margin_hz)
         if not (changed and self._limit.on):
             return []
         side, limit_hz = ("below", low) if frequency_hz < low else ("above", high)
         detail = (
             f"is at {frequency_hz:.4g} Hz, {abs(frequency_hz / limit_hz - 1):.1%} {side} its fixed "
-            f"limit of {limit_hz:g} Hz, {_since(RAISE_AFTER * self._cell_s)}"
+            f"limit of {limit_hz:g} Hz, {_since(RAISE_AFTER * reading.seconds)}"
         )
-        return self._raise(now_s, detail, conditions)
+        return self._raise(reading.issued_s, detail, conditions)
 
     def _healthy_hz(self, reference: Reference) -> float:
         return self.first_hz * exp(reference.mean[VALUE])

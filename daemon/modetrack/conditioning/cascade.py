@@ -37,6 +37,12 @@ class Cascade:
         self._input = np.zeros((HELD + 1, channels))
         self._filters = np.zeros((levels, len(ALLPASS) + 3, channels))
 
+    def recent(self, level: int, samples: int, until: int | None = None) -> Floats:
+        """A level's last `samples` before its position `until`, by default its newest."""
+        until = self.count >> level if until is None else until
+        ring: Floats = self.samples[level]
+        return ring.take(np.arange(until - samples, until), axis=0, mode="wrap")
+
     def push(self, samples: Floats) -> int:
         """Take in `samples`, but stop where an impact begins. Returns how many were taken."""
         taken, struck = _push(

@@ -3,6 +3,7 @@
 import cmath
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dgeev
@@ -39,21 +40,24 @@ class Pole:
     leak: complex
 
 
-def screen(
-    taps: Floats,
-    covariance: Floats,
-    whiten: Floats,
-    row_moment: Floats,
-    window: float,
-    highest_angle: float,
-    rate_hz: float,
-    lift: Floats,
-    guesses: list[complex],
-) -> list[Pole]:
-    """The ringing poles of sum_i taps[i] z[t-i] = e[t], with the doubt that each is a mode.
+class FrozenModel(NamedTuple):
+    """sum_i taps[i] z[t-i] = e[t], as a fit has it at one moment."""
 
-    With `guesses`, only the poles near them are sought, which is ten times quicker.
+    taps: Floats
+    covariance: Floats  # of e
+    whiten: Floats  # that covariance's inverse factor
+    row_moment: Floats  # of the rows that it was fitted to
+    window: float  # how many those were
+
+
+def screen(
+    model: FrozenModel, highest_angle: float, rate_hz: float, lift: Floats, guesses: list[complex]
+) -> list[Pole]:
+    """The ringing poles of `model`, with the doubt that each is a mode.
+
+    With `guesses`, only the poles near them are sought, which is far quicker.
     """
+    taps, covariance, whiten, row_moment, window = model
     order = len(taps) - 1
     roots = poles_near(taps, np.array(guesses)) if guesses else _all_roots(taps)
     ringing = _ringing(roots, order, highest_angle)

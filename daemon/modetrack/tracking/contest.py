@@ -1,11 +1,11 @@
 """A contest among FS-TAR fits: each window, ridge and order predicts the rows that come next."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from modetrack.fstar.recursive import ShiftedMoments
+from modetrack.modal.screening import FrozenModel
 from modetrack.settings import Expert
 from modetrack.tracking.fitting import read, refit, score
 from modetrack_sources.block import Floats
@@ -27,15 +27,6 @@ LOSS_MEMORY, ORDER_COST = 80, 0.03  # samples; loss per sample and e-fold of the
 # is higher over the first samples, when a long window can win by luck.
 OVERLONG_COST, YOUNG = 0.04, 250
 SCORE_AT, READ_AT = -0.4, -0.6  # in windows from now: a fit is poorest at its newest edge
-
-
-class Winner(NamedTuple):
-    taps: Floats
-    covariance: Floats  # of the residual
-    whiten: Floats  # that covariance's inverse factor
-    row_moment: Floats
-    window: float
-    gain: float
 
 
 class Contest:
@@ -72,8 +63,10 @@ class Contest:
             orders = np.minimum(np.arange(self.order + 1), earlier.order)
             self._losses, self._scored = earlier._losses[:, orders].copy(), earlier._scored
 
-    def run(self, rows: Floats, weights: Floats, longest: float) -> Winner | None:
-        """Score the fits on `rows`, refit them, and return the best.
+    def run(
+        self, rows: Floats, weights: Floats, longest: float
+    ) -> tuple[FrozenModel, float] | None:
+        """Score the fits on `rows`, refit them, and return the best with its gain over white noise.
 
         A window beyond `longest` must win clearly, and sits out unless it is next to the winner's.
         """
@@ -109,7 +102,7 @@ class Contest:
         taps, self._covariance, self._whiten = read(
             self._fits[entry], order, self._responses, self._forces, total, offset
         )
-        return Winner(taps, self._covariance, self._whiten, moments[w, 0], total, gain)
+        return FrozenModel(taps, self._covariance, self._whiten, moments[w, 0], total), gain
 
     def _score(self, rows: Floats, weights: Floats, used: int) -> None:
         keep, losses = math.exp(-used / max(LOSS_MEMORY, 3 * used)), self._losses

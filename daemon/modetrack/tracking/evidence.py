@@ -13,16 +13,18 @@ from modetrack.conditioning.cascade import Shares, project
 from modetrack.modal.poles import Complexes
 from modetrack.tracking.bank import (
     INFORMATION,
+    LIVE,
     POSITION,
     REFERENCE,
     SCORE,
-    SLOPE,
     drift,
     extrapolate,
     learn,
     mixture,
+    stand_still,
 )
 from modetrack.tracking.squelch import FADED, listen
+from modetrack.tracking.sweep import resonating
 from modetrack.tracking.weighing import weigh, whiten
 from modetrack_sources.block import Floats
 
@@ -30,11 +32,13 @@ ROWS = 4096  # of evidence kept per mode
 DAMPING_MEMORIES = (4000.0, 200.0)  # samples: for the estimate, and to see growth soon
 DETUNED = 0.05  # this far from its pole in ln f, a filter misjudges the damping
 TETHER, TETHER_SLACK = 80.0, 0.25  # information per radian, beyond this distance in ln f
+ANCHOR = 30.0  # information per radian that holds a mode where it was while a sine is elsewhere
 
 # Samples gather into one row until it would move the bank by this share, or is a surprise.
 WORTH_A_ROW, SURPRISE, MOST_GATHERED = 0.05, 2.5, 8
 GATHERED, SCORE_SUM, INFORMATION_SUM, MOMENT = range(4)  # the row in the making
 SIGNAL, DECAYED = range(2)  # sums whose ratio is the damping ratio
+TALLIED, TALLIED_WEIGHT = range(2)  # sums whose ratio is ln f as the samples alone have it
 
 
 @compiled
@@ -79,13 +83,15 @@ def follow(
     start: int,
     warm: int,
     count: int,
-    mode: tuple[complex, complex, float, float, float, float, float, int],
+    mode: tuple[complex, complex, float, float, float, float, float, int, bool],
     bank: Floats,
     noise: Floats,
     squelch: Floats,
     gathered: Floats,
+    swing: Complexes,
     echoes: Complexes,
     damping: Floats,
+    tally: Floats,
     rows: Floats,
     instants: Floats,
 ) -> tuple[int, float, float, Floats]:
@@ -93,7 +99,7 @@ def follow(
 
     Returns the count of rows, the newest ln f and its variance, and those two at `instants`.
     """
-    pole, leak, hiss_gain, trust, burst, rate_hz, delay, step = mode
+    pole, leak, hiss_gain, trust, burst, rate_hz, delay, step, sine = mode
     scale, log_radius = 2 * math.pi * step / rate_hz, math.log(abs(pole))
     home = math.log(np.angle(pole) / scale)
     latest = (start + warm + 1) * step - 1 - delay
@@ -117,6 +123,7 @@ def follow(
         expected, residual, position = pole * outputs[t, 0], outputs[t, 1], arrival - delay
         sense = 1j * (expected - leak * expected.conjugate())
         whiten(sense, residual, cosine, echoes)
+        own = resonating(swing, outputs[t, 0], pole, t < warm) if sine else 1.0
         if t < warm:
             continue
         power = expected.real**2 + expected.imag**2
@@ -125,11 +132,14 @@ def follow(
             left = residual - turn * sense
             hiss = left.real**2 + left.imag**2
             heard = listen(squelch, hiss / (hiss + hiss_gain * power), power, position)
-            information *= trust * heard * gain * gain
-            gathered[SCORE_SUM] += trust * heard * gain * score
+            worth = trust * heard * own * gain
+            score, information = worth * score, worth * gain * information
+            tally[TALLIED] += score + information * reference
+            tally[TALLIED_WEIGHT] += information
+            gathered[SCORE_SUM] += score
             gathered[INFORMATION_SUM] += information
             gathered[MOMENT] += information * (position - latest)
-            decay = -power * log_radius - (left * expected.conjugate()).real
+            decay = -power * log_radius - own * (left * expected.conjugate()).real
             weight *= heard / (1 + ((home - reference) / DETUNED) ** 2)
             for n, memory in enumerate(DAMPING_MEMORIES):
                 damping[n, SIGNAL] += weight * power * angle - damping[n, SIGNAL] / memory
@@ -142,17 +152,17 @@ def follow(
             continue
         # Far from its pole the filter hears other modes, so a loose tether holds the estimate.
         away = home - reference
-        tether = gathered[GATHERED] * (1 - squelch[FADED]) * TETHER * angle
+        tether = gathered[GATHERED] * (1 - squelch[FADED]) * own * TETHER * angle
         tether *= away**4 / (away**4 + TETHER_SLACK**4)
         passed = max(gathered[MOMENT] / information if information else position - latest, 0.0)
         latest, row = latest + passed, rows[count % ROWS]
         row[POSITION], row[REFERENCE] = latest, reference
-        row[SCORE], row[INFORMATION] = score + tether * away, information + tether
-        if squelch[FADED]:
-            for m in range(len(bank)):
-                bank[m, SLOPE] = 0
-        drift(bank, passed * angle / (scale * rate_hz))
-        learn(bank, reference, row[SCORE], row[INFORMATION])
+        anchor = gathered[GATHERED] * (1 - own) * ANCHOR * angle
+        row[SCORE], row[INFORMATION] = score + tether * away, information + tether + anchor
+        if squelch[FADED] or own < 0.1:
+            stand_still(bank)
+        drift(bank, passed * angle / (scale * rate_hz), LIVE)
+        learn(bank, reference, row[SCORE], row[INFORMATION], LIVE)
         count, gathered[:] = count + 1, 0
         value, _, variance, _, _ = mixture(bank)
         reference, angle, cosine, turn, gain = _linearise(value, pole, scale)

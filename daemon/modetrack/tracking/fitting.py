@@ -127,15 +127,26 @@ def score(
             new = innovations[i]
             for t in range(count):
                 new[t] = rows[t, i // 2] * (offset if i % 2 else 1.0)
-            for j in range(i):
-                known, old = factor[i, j], innovations[j]
+            for j in range(0, i - 3, 4):  # four at a time, to pass over `new` less often
+                k0, k1, k2, k3 = factor[i, j], factor[i, j + 1], factor[i, j + 2], factor[i, j + 3]
                 for t in range(count):
-                    new[t] -= known * old[t]
+                    new[t] -= (
+                        k0 * innovations[j, t]
+                        + k1 * innovations[j + 1, t]
+                        + k2 * innovations[j + 2, t]
+                        + k3 * innovations[j + 3, t]
+                    )
+            for j in range(i - i % 4, i):
+                known = factor[i, j]
+                for t in range(count):
+                    new[t] -= known * innovations[j, t]
+            inverse = 1 / factor[i, i]
             for t in range(count):
-                new[t] /= factor[i, i]
+                new[t] *= inverse
             for a in range(responses):
+                gain = gains[a, i]
                 for t in range(count):
-                    errors[a, t] -= gains[a, i] * new[t]
+                    errors[a, t] -= gain * new[t]
             done = i + 1
         for start in range(0, count, CHUNK):
             squares, used = 1e-300, 0

@@ -9,16 +9,19 @@ from modetrack.modal.poles import Complexes
 from modetrack.modal.screening import Pole
 from modetrack.tracking import bank, evidence, squelch, weighing
 from modetrack.tracking.evidence import DECAYED, ROWS, SIGNAL, filtered, follow
+from modetrack.tracking.smoother import smooth
 from modetrack.tracking.survey import Fit
 from modetrack_sources.block import Floats
 
 BACKFILL = 2.0  # windows of history that a new follower starts from
-REVISED = 0.4  # windows followed again with each new filter, which has those samples inside it
+# Windows followed again with each new filter, which has those samples inside it. Over more samples
+# than the limit, the filter's own fit would hold a drifting mode back.
+REVISED, MOST_REVISED = 0.4, 20
 WARM_UP = 8  # samples for the whitening filters to forget the last filter
 RESTLESS = 0.04  # a mode whose ln f has lately moved this far
 # Neighbouring samples are not quite independent, which tells most over a long window. The filter of
 # a lone channel whitens them, and a move then swells the very residual that weighs them.
-TRUST, CALM_TRUST, CALM_PACE, LONE_TRUST = 0.85, 0.75, 80, 1.05
+TRUST, CALM_TRUST, CALM_PACE, LONE_TRUST = 0.85, 0.75, 80, 1.2
 ASIDE = 0.05  # this far from its mode in ln f, a follower may take it for noise
 NEVER = np.empty(0)
 
@@ -37,13 +40,15 @@ class Follower:
         )
         # What following changes lies in one array, so that a mark is one copy.
         noise, gathered = np.zeros(weighing.NOISE_SHAPE), np.zeros(evidence.MOMENT + 1)
-        parts = self._cursor, noise, squelch.new_squelch(), gathered
+        parts = self._cursor, noise, squelch.new_squelch(), gathered, np.zeros(4)
         self._state = np.concatenate([part.ravel() for part in parts])
         views = np.split(self._state, np.cumsum([part.size for part in parts[:-1]]))
-        self._bank, self._noise, self._squelch, self._gathered = (
+        self._bank, self._noise, self._squelch, self._gathered, swing = (
             view.reshape(part.shape) for view, part in zip(views, parts, strict=True)
         )
+        self._swing = swing.view(complex)
         self._echoes, self._damping = np.zeros(weighing.ECHOES_SHAPE, complex), np.zeros((2, 2))
+        self._tally = np.zeros(2)
         self._rows, self._count = np.zeros((ROWS, 4)), 0
         self.level = fit.level
         history = min(int(BACKFILL * fit.window), KEPT // 2)
@@ -86,8 +91,9 @@ class Follower:
             float(self._rate_hz),
             arrival_delay(fit.level, pole.angle) + step,  # to an equation's middle sample
             step,
+            fit.sine,
         )
-        revised_from = count - min(REVISED * fit.window, KEPT // 4)
+        revised_from = count - min(REVISED * fit.window, MOST_REVISED)
         while marks and (
             marks[0][0] < count - KEPT // 2 or (marks[1:] and marks[1][0] <= revised_from)
         ):
@@ -95,31 +101,30 @@ class Follower:
         if marks:
             self._done, self._count, self._state[:] = marks[0]
         self._echoes.fill(0)
-        # The fit has seen these samples, so they would flatter the damping.
-        self._follow(min(WARM_UP, self._done), self._damping.copy(), NEVER)
+        # The fit has seen these samples, so they would flatter the damping and the readings.
+        self._follow(min(WARM_UP, self._done), self._damping.copy(), np.zeros(2), NEVER)
         self.adopted_value = self.value
         marks.append(self._mark())
 
-    def hold(self) -> None:
-        """Take no more evidence until the next filter."""
-        self._mode = (*self._mode[:3], 0.0, *self._mode[4:])
-        self._bank[:, bank.SLOPE] = 0
-
     def advance(self, instants: Floats) -> Floats:
         """Take in the new samples. Returns ln f and its variance as known at each of `instants`."""
-        return self._follow(0, self._damping, instants)
+        return self._follow(0, self._damping, self._tally, instants)
 
     def settle(self, instants: Floats) -> Floats:
         """ln f and its variance at past positions, each later than any asked for before."""
         self._cursor_row = max(self._cursor_row, self._count - ROWS)
         rows = self._rows.take(np.arange(self._cursor_row, self._count), axis=0, mode="wrap")
-        estimates, used = bank.smooth(
-            self._cursor, rows, self._cursor_position, instants, self._rate_hz
-        )
+        estimates, used = smooth(self._cursor, rows, self._cursor_position, instants, self._rate_hz)
         if used:
             self._cursor_row += used
             self._cursor_position = rows[used - 1, bank.POSITION]
         return estimates
+
+    def take_reading(self) -> tuple[float, float]:
+        """ln f from the samples since the last reading alone, and its inverse variance."""
+        total, information = self._tally.tolist()
+        self._tally.fill(0)
+        return total / information if information else self.value, information
 
     def damping(self, *, recent: bool = False) -> tuple[float, float]:
         """The damping ratio and its standard error, over a long memory or a `recent` one."""
@@ -149,7 +154,7 @@ class Follower:
     def _mark(self) -> tuple[int, int, Floats]:
         return self._done, self._count, self._state.copy()
 
-    def _follow(self, warm: int, damping: Floats, instants: Floats) -> Floats:
+    def _follow(self, warm: int, damping: Floats, tally: Floats, instants: Floats) -> Floats:
         start, self._done = self._done - warm, self._cascade.count >> self.level
         self._count, self.value, self.variance, estimates = follow(
             filtered(*self._window, start, self._done, *self._filter),
@@ -161,8 +166,10 @@ class Follower:
             self._noise,
             self._squelch,
             self._gathered,
+            self._swing,
             self._echoes,
             damping,
+            tally,
             self._rows,
             instants,
         )

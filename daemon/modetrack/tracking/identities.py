@@ -46,10 +46,12 @@ class Identities:
         telling = np.isfinite(subspace.scale).sum() >= TELLING_CHANNELS
         best, identity = np.inf, 0
         for known, memory in self._memories.items():
+            if known in taken:
+                continue
             # A young fit may lack a component, and then sees only a part of the shape.
             views = memory.shape, subspace.part_of(memory.shape)
             mac = max(assurance(view, shape, subspace.scale) for view in views)
-            if known in taken or mac < SAME_SHAPE:
+            if mac < SAME_SHAPE:
                 continue
             witness = self._memories.get(memory.witness)
             shift = witness.value - memory.witness_value if witness and memory.witness_value else 0

@@ -9,12 +9,15 @@ from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
 from modetrack.results import Mode
+from modetrack.settings import StreamSettings
+from modetrack.stage import Reading, shortest_reading_s
 from modetrack.tracking.evidence import ROWS
 from modetrack.tracking.follower import NEVER
 from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
 
 LAG_CYCLES = 60  # the default lag
+READING_CYCLES = 8  # a frequency from fewer is mostly noise
 SETTLED_BATCH, EARLY = 0.4, 0.05  # of the lag: what one backward pass serves, and its leeway
 NOTICEABLE = 0.2  # standard deviations of change that are worth a new value
 FINEST_S = 1 / 128  # between live results,
@@ -23,6 +26,7 @@ QUIET_CYCLES, QUIET_LAGS = 6, 1 / 8  # the longest wait for a value, however lit
 # The stated deviation exceeds the bank's, the more so when the estimate is loose and its filter
 # out of date, and includes a bias that goes with the width of the peak.
 SPREAD, LOOSE_SPREAD, LOOSE, BIAS = 1.05, 0.55, 0.03, 0.08
+SINE_BIAS = 0.01  # under a sine force, a value is mostly held from one passage
 
 
 @dataclass(slots=True)
@@ -32,14 +36,17 @@ class _Account:
     identity: int
     settled_to: float  # this, the period and the lag are in samples
     damping_ratio: float = 0.0
+    bias: float = 0.0
     period: float = 1.0
     lag: float = 1.0
     settle_due: int = 0
+    read_to: int = 0
 
 
 class Issuer:
-    def __init__(self, rate_hz: float, max_lag_s: float | None) -> None:
-        self._rate_hz, self._max_lag_s = rate_hz, max_lag_s
+    def __init__(self, rate_hz: float, settings: StreamSettings) -> None:
+        self._rate_hz, self._max_lag_s = rate_hz, settings.max_lag_s
+        self._shortest_reading = shortest_reading_s(settings.baseline_s) * rate_hz
         self._accounts: dict[Track, _Account] = {}
         self._settled_to: dict[int, float] = {}
         self._told = np.empty(0)  # ln f of each mode in the last live result
@@ -60,6 +67,7 @@ class Issuer:
         for track, account in self._accounts.items():
             follower = track.follower
             account.damping_ratio = follower.damping()[0]
+            account.bias = max(BIAS * abs(account.damping_ratio), SINE_BIAS * track.sine)
             account.period = self._rate_hz / math.exp(follower.value)
             account.lag = LAG_CYCLES * account.period
             if self._max_lag_s:
@@ -94,6 +102,16 @@ class Issuer:
         columns = map(self._modes, self._accounts, estimates[:, chosen].tolist())
         return list(zip(instants[chosen].tolist(), zip(*columns, strict=True), strict=True))
 
+    def readings(self, count: int, now_s: float) -> list[Reading]:
+        """The readings that are long enough, now that the followers have seen `count` samples."""
+        readings = []
+        for track, account in self._accounts.items():
+            span = count - account.read_to
+            if span >= self._shortest_reading and span >= READING_CYCLES * account.period:
+                account.read_to, reading = count, track.follower.take_reading()
+                readings.append(Reading(now_s, account.identity, span / self._rate_hz, *reading))
+        return readings
+
     def may_settle(self, count: int, next_stop: int) -> bool:
         """Whether settled values are due, or so nearly that it is not worth stopping again."""
         return self.settle_due <= min(count + EARLY * self._least_lag, next_stop)
@@ -127,7 +145,9 @@ class Issuer:
     def _open(self, track: Track, identity: int) -> _Account:
         """Settled values reach back to when the mode was heard, but never repeat a time."""
         heard_from = min(track.follower.heard_from, self._next_tick)
-        return _Account(identity, max(self._settled_to.get(identity, -1.0), heard_from))
+        settled_to = max(self._settled_to.get(identity, -1.0), heard_from)
+        track.follower.take_reading()  # the trial is no part of the first
+        return _Account(identity, settled_to, read_to=self._next_tick)
 
     def _modes(self, track: Track, estimates: list[list[float]]) -> list[Mode]:
         account, shape = self._accounts[track], track.real_shape()
@@ -137,7 +157,7 @@ class Issuer:
             Mode(
                 identity,
                 hz := undamped * math.exp(value),
-                hz * _spread(variance, damping),
+                hz * _spread(variance, account.bias),
                 damping,
                 shape,
             )
@@ -145,11 +165,11 @@ class Issuer:
         ]
 
 
-def _spread(variance: float, damping_ratio: float) -> float:
+def _spread(variance: float, bias: float) -> float:
     """The stated deviation of ln f, which also allows for errors that the bank cannot see."""
     modelled = math.sqrt(variance)
     widening = SPREAD + LOOSE_SPREAD * min(modelled / LOOSE, 1.0)
-    return math.hypot(widening * modelled, BIAS * damping_ratio)
+    return math.hypot(widening * modelled, bias)
 
 
 @compiled

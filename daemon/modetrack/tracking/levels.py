@@ -9,6 +9,7 @@ import math
 from modetrack.modal.screening import Pole
 from modetrack.tracking.survey import Fit, Survey
 from modetrack.tracking.track import Track
+from modetrack_sources.errors import InputError
 
 MOVE_DOWN, MOVE_UP = 0.57 * math.pi, 0.72 * math.pi  # angles per sample, with room between them
 HURRIED, UNHURRIED = 15, 70  # windows at which moving down is never, and always, worth it
@@ -23,6 +24,11 @@ FRANTIC_SAMPLES = 10  # and is the shortest if they have not even stayed for thi
 def levels_for(rate_hz: float, band_hz: tuple[float, float], pinned: int | None) -> range:
     """The levels on which some frequency of the band may be followed."""
     if pinned is not None:
+        if band_hz[0] >= (highest_hz := rate_hz / 2 ** (pinned + 1)):
+            raise InputError(
+                f"expert.level = {pinned} leaves only frequencies below {highest_hz:.4g} Hz, but "
+                f"the band starts at {band_hz[0]:g} Hz. Pin a lower level, or none."
+            )
         return range(pinned, pinned + 1)
 
     def coarsest(angle: float, frequency_hz: float) -> int:
@@ -48,9 +54,10 @@ def should_move(track: Track, own: Survey, fit: Fit, pole: Pole) -> bool:
         losing = track.misses > 3 or not own.fit
         limit = _move_down_below(own.fit) if own.fit and not losing else MOVE_DOWN
         as_sharp = pole.damping_ratio < 2 * abs(follower.pole.damping_ratio) + 0.01
+        if not (angle < limit and pole.doubt <= 1 and as_sharp):
+            return False
         # A mode that is low only for the moment would soon outgrow the coarser level.
-        highest = angle * math.exp(follower.range(MEMORY)[1] - follower.value)
-        return angle < limit and highest < HIGHEST and pole.doubt <= 1 and as_sharp
+        return bool(angle * math.exp(follower.range(MEMORY)[1] - follower.value) < HIGHEST)
     hurried = 2 * angle > 1.4 * _move_down_below(fit) and pole.doubt <= 1
     outgrown = 2 * angle > (MOVE_DOWN * 0.7 if follower.faded else MOVE_UP)
     return follower.level == fit.level + 1 and (outgrown or track.misses > 2 or hurried)

@@ -154,7 +154,7 @@ def _explains(track: Track, value: float, shape: Complexes, fit: Fit) -> bool:
     if track.verdict is Verdict.TONE and telling and distance < TONE_REACH:
         return True
     low, high = follower.range(3 * fit.window * 2.0 ** (fit.level - follower.level))
-    damping = min(abs(follower.pole.damping_ratio), FORCED_WIDTH if follower.pole.forced else 1)
-    width = 3 * (damping + follower.variance**0.5)
+    blur = abs(follower.pole.damping_ratio) + follower.variance**0.5
+    width = 3 * (min(blur, FORCED_WIDTH) if follower.pole.forced else blur)
     margin = 0.01 + width + (high - low) / 2
     return bool(low - margin < value < high + margin)

@@ -9,7 +9,7 @@ HOP_SHARE, LEAST_HOP, LONGEST_HOP = 0.25, 3, 256  # a share of the window, betwe
 HOP_GROWTH = 1.3  # one lucky win of a long window must not blind the survey
 TRIAL_HOP = 40  # while a track is on trial or going missing
 SEARCH_SHARE = 1 / 6  # on a level with no track: of the time since the start or the last blow
-MOST_SURVEYS_PER_S = 12  # the followers carry on in between
+MOST_SURVEYS_PER_S = 24, 12, 8, 6  # by the number of components; followers carry on in between
 GLANCE, OUTGROWN = 32, 0.03  # this often, a mode whose ln f has moved this far may call for one
 BLOWS_APART = 512  # a blow sooner after another is part of the load
 
@@ -37,7 +37,8 @@ class Schedule:
         )
 
     def surveyed(self, level: int, survey: Survey, tracks: list[Track]) -> None:
-        least = survey.rate_hz / MOST_SURVEYS_PER_S
+        components = survey.fit.subspace.responses if survey.fit else 1
+        least = survey.rate_hz / MOST_SURVEYS_PER_S[:components][-1]
         if tracks and survey.fit:
             unsure = any(track.misses or track.verdict is Verdict.PENDING for track in tracks)
             hop = min(max(HOP_SHARE * survey.fit.window, least), HOP_GROWTH * self._hops[level])
@@ -48,7 +49,9 @@ class Schedule:
 
     def looked(self, level: int, done: int, waited: int, *, tracked: bool) -> None:
         """Set the next look at a level whose last survey ended `waited` samples ago, at `done`."""
-        wait = min(int(self._hops[level]), waited + GLANCE * self.slowdown if tracked else KEPT)
+        wait, glance = int(self._hops[level]), GLANCE * self.slowdown
+        if tracked and wait > waited + 1.5 * glance:  # not just before a survey
+            wait = waited + glance
         self._looks[level], self._waits[level] = (done + wait) << level, (wait - waited) << level
 
     def struck(self, count: int, busy: set[int]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from modetrack.conditioning.cascade import KEPT
-from modetrack.modal.spectrum import frozen_psd
+from modetrack.modal.spectrum import summed_power
 from modetrack.results import RejectedPole
 from modetrack.tracking.survey import Fit, Survey
 from modetrack_sources.block import Floats
@@ -44,20 +44,18 @@ class Spectrogram:
 
 
 def _summed_psd(survey: Survey, fit: Fit, grid: Floats) -> Floats:
-    subspace, covariance = fit.subspace, fit.covariance * fit.power
-    responses, angles = subspace.responses, 2 * np.pi * grid / survey.rate_hz
-    if len(subspace.projection) > responses:
-        # What the forces drive is added to the residual, frequency by frequency.
-        forces = survey.recent(4 * FORCE_SEGMENT) @ subspace.projection[responses:].T
+    subspace, angles = fit.subspace, 2 * np.pi * grid / survey.rate_hz
+    spectra = np.empty((len(grid), 0, 0), complex)
+    if len(subspace.projection) > subspace.responses:
+        forces = survey.recent(4 * FORCE_SEGMENT) @ subspace.projection[subspace.responses :].T
         taper = np.hanning(FORCE_SEGMENT)
         waves = np.exp(-1j * np.outer(angles, np.arange(FORCE_SEGMENT)))
-        segments = forces.reshape(4, FORCE_SEGMENT, -1)
-        spectra = (waves * taper / np.sqrt(4 * taper @ taper)) @ segments
-        gains = np.tensordot(waves[:, : len(fit.taps)], fit.taps[:, :, responses:], 1)
-        driven = gains @ spectra.transpose(1, 2, 0)
-        covariance = covariance + driven @ driven.conj().swapaxes(1, 2)
-    psd = frozen_psd(fit.taps[1:, :, :responses], covariance, grid, survey.rate_hz)
-    summed: Floats = psd.real.reshape(len(grid), -1) @ (subspace.lift.T @ subspace.lift).ravel()
+        spectra = (waves * taper / np.sqrt(4 * taper @ taper)) @ forces.reshape(
+            4, FORCE_SEGMENT, -1
+        )
+        spectra = spectra.swapaxes(0, 1).copy()
+    power = summed_power(fit.taps, fit.covariance * fit.power, spectra, subspace.lift, angles)
+    summed = power * 2 / survey.rate_hz
     # A point that falls on a peak narrower than the grid would claim more than all the power.
     recent = survey.recent(KEPT // 8)[:, : len(subspace.lift)]
     most = np.vdot(recent, recent) / min(survey.done, len(recent))

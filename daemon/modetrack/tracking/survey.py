@@ -7,16 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from modetrack.conditioning.cascade import KEPT, Cascade
-from modetrack.modal.screening import Pole, screen
+from modetrack.modal.screening import FrozenModel, Pole, screen
 from modetrack.settings import Expert
-from modetrack.tracking.contest import Contest, Winner
+from modetrack.tracking.contest import Contest
 from modetrack.tracking.fitting import make_rows
 from modetrack.tracking.subspace import Subspace, choose_subspace
+from modetrack.tracking.sweep import has_sine
 from modetrack_sources.block import Floats
 
 SUBSPACE_SAMPLES, REFITTED = 512, 1024  # from which a subspace is chosen, and then fitted
+SUBSPACE_S = 8.0  # between reviews of the subspace, if that is more than its samples
 PATIENT_REVIEWS = 6
 SEARCH_EVERY = 400  # samples between searches for new poles, once the known ones are established
+SINE_LASTS = 512  # samples; at a resonance the structure distorts the force for a while
 HIGHEST_ANGLE, TOP_ANGLE = 0.8 * math.pi, 0.95 * math.pi  # below the halving filter's aliases
 
 
@@ -31,6 +34,7 @@ class Fit:
     power: float  # undoes that weighting
     gain: float  # the log-likelihood, on unseen samples, over that of white noise
     poles: list[Pole]
+    sine: bool  # whether a measured force is a sine
 
 
 class Survey:
@@ -41,11 +45,12 @@ class Survey:
         self.done = 0  # samples surveyed
         self.fit: Fit | None = None
         self._level, self._responses, self._expert = level, responses, expert
+        self._cascade = cascade
         self._samples, self._made_up = cascade.samples[level], cascade.made_up[level]
         self._model: tuple[Subspace, Contest] | None = None
         # A component stays through a lull in its mode, or every shape would be distorted.
         self._needed: deque[int] = deque(maxlen=PATIENT_REVIEWS)
-        self._pace, self._searched = 12.0, 0
+        self._pace, self._searched, self._sine_until = 12.0, 0, 0
         self._absent, self._subspace_due, self._power = b"", 0, np.zeros(2)
 
     def run(self, count: int, longest: float, guesses: list[complex]) -> Fit | None:
@@ -62,31 +67,46 @@ class Survey:
             return None
         subspace, contest = self._model
         if winner := contest.run(*self._rows(start, count), longest):
-            taps, covariance, _, _, window, gain = winner
-            poles = self._find_poles(winner, subspace, guesses) if gain > 0 else []
+            model, gain = winner
+            taps, covariance, window = model.taps, model.covariance, model.window
+            poles = self._find_poles(model, subspace, guesses) if gain > 0 else []
             self._pace *= (window / self._pace) ** min((count - start) / 100, 1)
             power = float(self._power[0])
+            if self._samples.shape[1] > self._responses and has_sine(
+                self._cascade, self._responses
+            ):
+                self._sine_until = count + SINE_LASTS
+            sine = count < self._sine_until
             self.fit = Fit(
-                self._level, subspace, window, self._pace, taps, covariance, power, gain, poles
+                self._level,
+                subspace,
+                window,
+                self._pace,
+                taps,
+                covariance,
+                power,
+                gain,
+                poles,
+                sine,
             )
         return self.fit
 
     def recent(self, samples: int) -> Floats:
         """The last `samples` that were surveyed."""
-        recent: Floats = self._samples[np.arange(self.done - samples, self.done) % KEPT]
-        return recent
+        return self._cascade.recent(self._level, samples, self.done)
 
-    def _find_poles(self, winner: Winner, subspace: Subspace, guesses: list[complex]) -> list[Pole]:
+    def _find_poles(
+        self, model: FrozenModel, subspace: Subspace, guesses: list[complex]
+    ) -> list[Pole]:
         """Only the expected poles, if they are all clear and a full search was made of late."""
         highest = HIGHEST_ANGLE if self._level else TOP_ANGLE
-        taps, covariance, whiten, row_moment, window, _ = winner
-        model = taps, covariance, whiten, row_moment, window, highest, self.rate_hz, subspace.lift
+        setting = model, highest, self.rate_hz, subspace.lift
         if guesses and self.done - self._searched < SEARCH_EVERY:
-            poles = screen(*model, guesses)
+            poles = screen(*setting, guesses)
             if sum(pole.doubt <= 1 for pole in poles) == len(guesses):
                 return poles
         self._searched = self.done
-        return screen(*model, [])
+        return screen(*setting, [])
 
     def _rows(self, start: int, stop: int) -> tuple[Floats, Floats]:
         assert self._model
@@ -98,7 +118,9 @@ class Survey:
 
     def _review_subspace(self, count: int) -> None:
         """Moments belong to one subspace, so a new one is fitted afresh to the rolling window."""
-        self._subspace_due = count + min(count // 2, max(SUBSPACE_SAMPLES, int(4 * self.rate_hz)))
+        self._subspace_due = count + min(
+            count // 2, max(SUBSPACE_SAMPLES, int(SUBSPACE_S * self.rate_hz))
+        )
         recent = np.arange(max(0, count - SUBSPACE_SAMPLES), count) % KEPT
         window = self._samples[recent], self._made_up[recent]
         wanted = choose_subspace(*window, self._responses, max(self._needed, default=0))

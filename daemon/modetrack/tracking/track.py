@@ -31,6 +31,7 @@ TONE_WANDER = 0.03  # a tone that moves more than this swells by leaving its fil
 
 COAST, COAST_WINDOWS, DIM = 300, 16, 1000  # how long a mode may go unseen, and seen only in doubt
 LEAST_REACH, MOST_REACH = 0.1, 0.45  # how far from its track a pole may lie
+SINE_REACH = 0.03  # the same under a sine force, on which a fit's pole can ride
 WIDE, WIDER = 0.08, 3.0  # a pole damped beyond both this and so many times the usual is another's
 FADED_WIDE = 0.03  # the same for a track that hears only noise, in which short fits find poles
 FLUNG, FLUNG_COAST = 0.2, 24  # one that faded soon after moving this far has no value worth holding
@@ -51,9 +52,8 @@ class Track:
         self.verdict = Verdict.PENDING
         self.shape = pole.shape
         self.misses = 0  # surveys in a row without a sighting
-        self.restlessness = (
-            0.0 if pole.forced else 0.2
-        )  # four times the usual distance from the follower to its pole
+        self.restlessness = 0.0 if pole.forced else 0.2  # four times its usual way from its pole
+        self.sine = fit.sine
         self._cascade = cascade
         self._born = self._seen = self._clear_at = self._heard_at = cascade.count
         self._surveys, self._clear, self._doubt = 1, 1, pole.doubt
@@ -62,6 +62,7 @@ class Track:
 
     def sighted(self, fit: Fit, pole: Pole) -> None:
         self._seen, self._window, self.misses = self._cascade.count, fit.window, 0
+        self.sine = fit.sine
         self._note(pole.doubt)
         if pole.doubt <= 1:
             self._clear, self._clear_at = self._clear + 1, self._seen
@@ -75,8 +76,6 @@ class Track:
     def missed(self) -> None:
         self.misses += 1
         self._note(2.0)
-        if self.follower.pole.forced:  # a sweep that has moved on would drag the track along
-            self.follower.hold()
 
     def is_established(self) -> bool:
         """Whether it has long been seen, so that no more poles are likely to turn up beside it."""
@@ -98,7 +97,9 @@ class Track:
 
     def reach(self) -> float:
         """How far a pole of this track may lie: not far if the track has been steady."""
-        if self.follower.pole.forced:  # its windows are long, and a sweep must not lead it away
+        if self.sine:
+            return SINE_REACH
+        if self.follower.pole.forced:  # its windows are long
             return LEAST_REACH
         blur = 2 * self._usual_damping + 4 * min(self.follower.variance**0.5, 0.025)
         return min(LEAST_REACH + blur + self.restlessness, MOST_REACH)

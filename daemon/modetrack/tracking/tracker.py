@@ -10,7 +10,7 @@ import numpy as np
 from modetrack.conditioning.cascade import Cascade
 from modetrack.results import Event, Modes, Result, Spectrum
 from modetrack.settings import StreamSettings
-from modetrack.stage import Checkpoint, Layout, Segment
+from modetrack.stage import Checkpoint, Layout, Reading, Segment
 from modetrack.tracking.identities import Identities
 from modetrack.tracking.issuing import Issuer
 from modetrack.tracking.levels import levels_for, longest_window
@@ -37,12 +37,12 @@ class Tracker:
     def __init__(self, layout: Layout, settings: StreamSettings) -> None:
         self._layout, self._settings = layout, settings
         self._identities = Identities(layout.responses)
-        self._results: list[Result] = []
+        self._results: list[Result | Reading] = []
         self._first: int | None = None  # the stream's position of the cascade's first sample
         self._origin_s = 0.0
         self._start_afresh()
 
-    def process(self, segment: Segment, slowdown: int = 1) -> list[Result]:
+    def process(self, segment: Segment, slowdown: int = 1) -> list[Result | Reading]:
         """Take in a segment. With `slowdown`, survey and report that many times less often."""
         if self._first is not None and (gap := segment.start - self._first - self._cascade.count):
             self._cross(gap)
@@ -54,7 +54,7 @@ class Tracker:
         results, self._results = self._results, []
         return results
 
-    def finish(self) -> list[Result]:
+    def finish(self) -> list[Result | Reading]:
         """The settled values still owed."""
         self._advance(self._cascade.count)
         self._settle(list(self._roster.modes))
@@ -79,7 +79,7 @@ class Tracker:
         self._roster = Roster(
             self._cascade, self._surveys, rate_hz, band_hz, self._identities, self._tell
         )
-        self._issuer = Issuer(rate_hz, self._settings.max_lag_s)
+        self._issuer = Issuer(rate_hz, self._settings)
         self._spectrogram = Spectrogram(self._surveys, band_hz)
         self._spectrum_step = max(SPECTRUM_SAMPLES << levels.start, int(SPECTRUM_S * rate_hz))
         self._spectrum_due, self._due = self._spectrum_step, 1
@@ -135,6 +135,7 @@ class Tracker:
                 schedule.surveyed(level, survey, tracks)
             schedule.looked(level, survey.done, waited, tracked=bool(tracks))
         self._issuer.review(self._roster.modes, schedule.slowdown)
+        self._results += self._issuer.readings(count, self._time(count - 1))
         self._due = schedule.due()
         if self._issuer.may_settle(count, self._due):
             self._settle([])

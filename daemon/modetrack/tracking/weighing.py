@@ -18,7 +18,11 @@ HANDICAP = 0.03  # a filter that is not needed biases the frequency, so each mus
 SLOW_SAMPLES, FAST_SAMPLES, MOST_OVER_FAST = 70.0, 2.5, 8.0
 STEADY_BURST, RESTLESS_BURST = 0.5, 0.18  # the least share of the fast mean
 
-SEEN, SLOW, FAST, LOSS, SHARE = range(5)  # columns of each filter's noise figures
+# A residual that keeps pointing one way is a move, not noise. It is left out of the variance when
+# its sum over about five samples stands this far out, in squared deviations.
+TREND_KEEP, TREND_SURE = 0.8, 6.0
+
+SEEN, SLOW, FAST, ALONG, STRENGTH, LOSS, SHARE = range(7)  # columns of each filter's noise figures
 NOISE_SHAPE, ECHOES_SHAPE = (len(COLOURS), SHARE + 1), (len(COLOURS), 4)
 
 
@@ -50,7 +54,13 @@ def weigh(
         sense, residual = echoes[c, 0], echoes[c, 2]
         strength = sense.real**2 + sense.imag**2 + 1e-300
         along = residual.real * sense.real + residual.imag * sense.imag - turn * strength
-        squared = along * (along / strength)
+        trend = noise[c, ALONG] / (noise[c, STRENGTH] + 1e-300) if seen > 2 else 0.0
+        clear = trend * noise[c, ALONG]
+        trend *= clear / (clear + TREND_SURE * noise[c, FAST] + 1e-30 * power)
+        noise[c, ALONG] = TREND_KEEP * noise[c, ALONG] + along
+        noise[c, STRENGTH] = TREND_KEEP * noise[c, STRENGTH] + strength
+        surprise = along - trend * strength
+        squared = surprise * (surprise / strength)
         fast = noise[c, FAST] + (squared - noise[c, FAST]) * fast_gain
         slow = min(noise[c, SLOW] + (squared - noise[c, SLOW]) * slow_gain, MOST_OVER_FAST * fast)
         noise[c, SLOW], noise[c, FAST] = slow, fast
