@@ -23,13 +23,15 @@ from modetrack.tracking.bank import (
     mixture,
     stand_still,
 )
+from modetrack.tracking.damping import ECHO_KEEP, add_decay
 from modetrack.tracking.squelch import FADED, listen
 from modetrack.tracking.sweep import resonating
-from modetrack.tracking.weighing import weigh, whiten
+from modetrack.tracking.weighing import COLOURS, weigh, whiten
 from modetrack_sources.block import Floats
 
 ROWS = 4096  # of evidence kept per mode
-DAMPING_MEMORIES = (4000.0, 200.0)  # samples: for the estimate, and to see growth soon
+# A new filter starts with no echoes. The whitening filters' come first, then that of the motion.
+MOTION, ECHOES_SHAPE = len(COLOURS), (len(COLOURS) + 1, 4)
 DETUNED = 0.05  # this far from its pole in ln f, a filter misjudges the damping
 TETHER, TETHER_SLACK = 80.0, 0.25  # information per radian, beyond this distance in ln f
 ANCHOR = 30.0  # information per radian that holds a mode where it was while a sine is elsewhere
@@ -37,7 +39,6 @@ ANCHOR = 30.0  # information per radian that holds a mode where it was while a s
 # Samples gather into one row until it would move the bank by this share, or is a surprise.
 WORTH_A_ROW, SURPRISE, MOST_GATHERED = 0.05, 2.5, 8
 GATHERED, SCORE_SUM, INFORMATION_SUM, MOMENT = range(4)  # the row in the making
-SIGNAL, DECAYED = range(2)  # sums whose ratio is the damping ratio
 TALLIED, TALLIED_WEIGHT = range(2)  # sums whose ratio is ln f as the samples alone have it
 
 
@@ -123,6 +124,7 @@ def follow(
         expected, residual, position = pole * outputs[t, 0], outputs[t, 1], arrival - delay
         sense = 1j * (expected - leak * expected.conjugate())
         whiten(sense, residual, cosine, echoes)
+        echoes[MOTION, 0] = ECHO_KEEP * pole * echoes[MOTION, 0] + (1 - ECHO_KEEP) * expected
         own = resonating(swing, outputs[t, 0], pole, t < warm) if sine else 1.0
         if t < warm:
             continue
@@ -139,11 +141,9 @@ def follow(
             gathered[SCORE_SUM] += score
             gathered[INFORMATION_SUM] += information
             gathered[MOMENT] += information * (position - latest)
-            decay = -power * log_radius - own * (left * expected.conjugate()).real
             weight *= heard / (1 + ((home - reference) / DETUNED) ** 2)
-            for n, memory in enumerate(DAMPING_MEMORIES):
-                damping[n, SIGNAL] += weight * power * angle - damping[n, SIGNAL] / memory
-                damping[n, DECAYED] += weight * decay - damping[n, DECAYED] / memory
+            shrinkage = -log_radius * expected - own * left
+            add_decay(damping, expected, echoes[MOTION, 0], shrinkage, angle, weight)
 
         gathered[GATHERED] += 1
         score, information = gathered[SCORE_SUM], gathered[INFORMATION_SUM]

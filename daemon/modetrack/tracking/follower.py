@@ -8,7 +8,8 @@ from modetrack.conditioning.cascade import KEPT, Cascade, arrival_delay
 from modetrack.modal.poles import Complexes
 from modetrack.modal.screening import Pole
 from modetrack.tracking import bank, evidence, squelch, weighing
-from modetrack.tracking.evidence import DECAYED, ROWS, SIGNAL, filtered, follow
+from modetrack.tracking.damping import PLAIN, SUMS_SHAPE, damping_ratio
+from modetrack.tracking.evidence import ROWS, filtered, follow
 from modetrack.tracking.smoother import smooth
 from modetrack.tracking.survey import Fit
 from modetrack_sources.block import Floats
@@ -47,7 +48,7 @@ class Follower:
             view.reshape(part.shape) for view, part in zip(views, parts, strict=True)
         )
         self._swing = swing.view(complex)
-        self._echoes, self._damping = np.zeros(weighing.ECHOES_SHAPE, complex), np.zeros((2, 2))
+        self._echoes, self._damping = np.zeros(evidence.ECHOES_SHAPE, complex), np.zeros(SUMS_SHAPE)
         self._tally = np.zeros(2)
         self._rows, self._count = np.zeros((ROWS, 4)), 0
         self.level = fit.level
@@ -126,11 +127,9 @@ class Follower:
         self._tally.fill(0)
         return total / information if information else self.value, information
 
-    def damping(self, *, recent: bool = False) -> tuple[float, float]:
-        """The damping ratio and its standard error, over a long memory or a `recent` one."""
-        sums = self._damping[int(recent)].tolist()
-        signal = sums[SIGNAL] + 1e-300
-        return sums[DECAYED] / signal, (signal * self.pole.angle) ** -0.5
+    def damping(self, kind: int = PLAIN) -> tuple[float, float]:
+        """The damping ratio and its standard error."""
+        return damping_ratio(self._damping, kind, self.pole.angle)
 
     def range(self, samples: float) -> tuple[float, float]:
         """The lowest and highest ln f over this level's last `samples`."""

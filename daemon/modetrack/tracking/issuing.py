@@ -11,6 +11,7 @@ from modetrack.compiled import compiled
 from modetrack.results import Mode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Reading, shortest_reading_s
+from modetrack.tracking.damping import STATED
 from modetrack.tracking.evidence import ROWS
 from modetrack.tracking.follower import NEVER
 from modetrack.tracking.track import Track
@@ -66,7 +67,7 @@ class Issuer:
         period = lag = math.inf
         for track, account in self._accounts.items():
             follower = track.follower
-            account.damping_ratio = follower.damping()[0]
+            account.damping_ratio = follower.damping(STATED)[0]
             account.bias = max(BIAS * abs(account.damping_ratio), SINE_BIAS * track.sine)
             account.period = self._rate_hz / math.exp(follower.value)
             account.lag = LAG_CYCLES * account.period

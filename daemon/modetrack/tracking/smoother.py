@@ -26,7 +26,10 @@ from modetrack.tracking.bank import (
 from modetrack_sources.block import Floats
 
 ACROSS = 4e-4  # the chance that the past and the future of an instant follow different models
-CALM_VARIANCE = 0.6  # a calm filter's errors are smaller than its discounted evidence implies
+CALM_VARIANCE, HASTY_VARIANCE = (
+    0.8,
+    1.4,
+)  # a model's errors, over what its weighted evidence implies
 
 
 @compiled
@@ -98,7 +101,7 @@ def _join(past: Floats, future: Floats) -> tuple[float, float]:
                 ds = -future[SLOPE, j] - past[SLOPE, i] - vs / vv * dv
                 lever = past[COVARIANCE, i] - own * vs / vv
                 value, variance = value + lever / ss * ds, variance - lever * lever / ss
-            variance *= CALM_VARIANCE + (1 - CALM_VARIANCE) * HASTE[i]
+            variance *= CALM_VARIANCE + (HASTY_VARIANCE - CALM_VARIANCE) * HASTE[i]
             weight = prior / math.sqrt(vv) / (1 + dv * dv / vv / 30) ** 15
             total += weight
             first += weight * (value - origin)

@@ -11,6 +11,7 @@ from modetrack.conditioning.cascade import Cascade
 from modetrack.results import Event, Modes, Result, Spectrum
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
+from modetrack.tracking.damping import RECENT
 from modetrack.tracking.identities import Identities
 from modetrack.tracking.issuing import Issuer
 from modetrack.tracking.levels import levels_for, longest_window
@@ -164,7 +165,7 @@ class Tracker:
         if len(psd):
             self._results.append(Spectrum(now, now, frequency_hz, psd, rejected))
         for track, identity in self._roster.modes.items():
-            damping, error = track.follower.damping(recent=True)
+            damping, error = track.follower.damping(RECENT)
             if damping < -4 * error and identity not in self._unstable:
                 self._unstable.add(identity)
                 self._tell("unstable", identity, track)

@@ -23,7 +23,7 @@ STEADY_BURST, RESTLESS_BURST = 0.5, 0.18  # the least share of the fast mean
 TREND_KEEP, TREND_SURE = 0.8, 6.0
 
 SEEN, SLOW, FAST, ALONG, STRENGTH, LOSS, SHARE = range(7)  # columns of each filter's noise figures
-NOISE_SHAPE, ECHOES_SHAPE = (len(COLOURS), SHARE + 1), (len(COLOURS), 4)
+NOISE_SHAPE = (len(COLOURS), SHARE + 1)
 
 
 @compiled
