@@ -112,7 +112,7 @@ class Track:
         """What the track should be from now on."""
         if self.verdict is Verdict.PENDING:
             return self._judge_trial()
-        # The windows suit the modes, so a fit can lose a wandering tone that its filter still hears.
+        # Windows suit the modes, so a fit can lose a wandering tone that its filter still hears.
         heard = self.verdict is Verdict.TONE and not self.follower.faded
         if self._since(self._clear_at) > DIM if heard else self._is_lost():
             return Verdict.GONE
