@@ -48,14 +48,14 @@ def wide(seed):
 
 
 BEAM = Case(lambda seed: MovingMassBeam(seed=seed), block=8, flags=("--max-lag", "2"))
+BRIDGES = Case(lambda seed: ModalStructure(seed=seed), block=25, lead_in=6000, watched=True)
 CASES = {
     "beam": BEAM,
     "beam-watched": replace(BEAM, watched=True),
     "one-sample": Case(lambda s: ModalStructure((35, 120, 310), rate_hz=2000, seed=s), block=1),
     "64-channels": Case(wide, block=128, speed=10),
-    "200-streams": Case(
-        lambda seed: ModalStructure(seed=seed), block=25, lead_in=6000, streams=200, watched=True
-    ),
+    "20-streams": replace(BRIDGES, streams=20),
+    "200-streams": replace(BRIDGES, streams=200),
 }
 HEADINGS = ["Case", "Core used", "Times real time", "Lost", "Worst lag, s", "Slowdown"]
 HEADINGS += ["p50, ms", "p99, ms", "Peak MB", "Modes", "Stop, s"]

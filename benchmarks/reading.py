@@ -14,6 +14,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from timeit import timeit
 
 import numpy as np
 from nptdms import ChannelObject, TdmsWriter
@@ -26,13 +27,10 @@ RATE_HZ, FAST_HZ = 256, 10240
 VALUES = 3_000_000
 
 
-def cpu_seconds(work):
-    def once():
-        began = time.process_time()
-        work()
-        return time.process_time() - began
-
-    return min(once() for _ in range(3))
+def cpu_seconds(*works):
+    """The best of five turns for each: a shared host's pace varies."""
+    turns = [[timeit(work, timer=time.process_time, number=1) for work in works] for _ in range(5)]
+    return np.min(turns, axis=0)
 
 
 def as_text(table, cell="%.9g", delimiter=","):
@@ -66,8 +64,10 @@ def compare_with_loadtxt(folder):
     for label, clean, text in text_cases():
         clean_path.write_text(clean)
         path.write_text(text)
-        theirs = cpu_seconds(lambda: np.loadtxt(clean_path, delimiter=",", skiprows=1))
-        ours = cpu_seconds(lambda: sum(1 for _ in open_recording(path, rate_hz=RATE_HZ).blocks()))
+        theirs, ours = cpu_seconds(
+            lambda: np.loadtxt(clean_path, delimiter=",", skiprows=1),
+            lambda: sum(1 for _ in open_recording(path, rate_hz=RATE_HZ).blocks()),
+        )
         print(f"{label:30}{len(text) / ours / 1e6:8.0f}{theirs / ours:41.2f}x", flush=True)
 
 

@@ -189,3 +189,10 @@ def test_the_published_f16_files_need_no_flags(suffix):
     roles = {name: detail["role"] for name, detail in json.loads(done.stdout)["details"].items()}
     responses = {f"Acceleration{i}": "response" for i in (1, 2, 3)}
     assert roles == {"Force": "force", "Voltage": "not used", **responses}
+
+
+def test_a_streams_section_that_does_not_apply_is_pointed_out(tmp_path):
+    (config := tmp_path / "config.toml").write_text("[streams.deck]\nband_hz = [5, 30]")
+    flags = write_csv(tmp_path / "a.csv", SAMPLES[:500]), "--config", config, "--overwrite"
+    assert "--stream" in replay(*flags, "--out", tmp_path / "out").stderr
+    assert not replay(*flags, "--out", tmp_path / "out", "--stream", "deck").stderr

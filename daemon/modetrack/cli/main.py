@@ -1,5 +1,6 @@
 """The `modetrack` command."""
 
+import gc
 import sys
 from typing import Annotated, Any
 
@@ -56,3 +57,5 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(error, file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # spares the exit a collection over every library

@@ -68,7 +68,8 @@ class Issuer:
         for track, account in self._accounts.items():
             follower = track.follower
             account.damping_ratio = follower.damping(STATED)[0]
-            account.bias = max(BIAS * abs(account.damping_ratio), SINE_BIAS * track.sine)
+            crowding = max(len(modes) / len(track.shape), 1)  # more modes than sensors
+            account.bias = max(BIAS * crowding * abs(account.damping_ratio), SINE_BIAS * track.sine)
             account.period = self._rate_hz / math.exp(follower.value)
             account.lag = LAG_CYCLES * account.period
             if self._max_lag_s:

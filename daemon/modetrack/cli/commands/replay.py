@@ -1,5 +1,6 @@
 """`modetrack replay`."""
 
+import gc
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -38,7 +39,9 @@ def replay(
 ) -> None:
     """Track the modes in recorded files, and write CSV tables and a report."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
+    gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
     from modetrack.cli.replaying import OUTPUTS, Job
+    from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.pbp import Model
 
@@ -47,6 +50,8 @@ def replay(
     sections = load_config(config)
     if stream and stream not in sections.streams:
         raise InputError(f"The settings have no stream {stream!r}. Check --stream and --config.")
+    if sections.streams and not stream:
+        warn(f"Only the defaults of {config} apply. To use a stream's section, give --stream.")
     roles = {"channels": channels, "force": force, "context": context}
     settings = with_flags(
         sections.stream(stream), **roles, band=band, max_lag=max_lag, baseline=baseline
