@@ -28,6 +28,14 @@ class NamedMode(Section):
     min_hz: Positive | None = None
     max_hz: Positive | None = None
 
+    @model_validator(mode="after")
+    def _limits_rise(self) -> Self:
+        if self.min_hz and self.max_hz and self.min_hz >= self.max_hz:
+            raise ValueError(
+                f"min_hz is {self.min_hz:g}; it must lie below max_hz, {self.max_hz:g}"
+            )
+        return self
+
 
 class StreamSettings(Section):
     channels: tuple[str, ...] = ()  # responses

@@ -206,3 +206,8 @@ def test_passing_identities_neither_pile_up_nor_push_out_a_baseline():
     feed(alarms, [live(float(t), {t: 9.0}) for t in range(350, 350 + 2 * MOST_MODES)])
     assert len(alarms.checkpoint()["modes"]) == MOST_MODES
     assert kinds(feed(alarms, tracked(lambda t: 3.8, 2100, start_s=2000))) == ["alarm"]
+
+
+def test_limits_in_the_wrong_order_are_refused():
+    with pytest.raises(ValueError, match="below max_hz"):
+        stage(modes=[{"name": "deck", "near_hz": 5, "min_hz": 5.5, "max_hz": 4.5}])

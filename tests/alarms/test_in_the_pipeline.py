@@ -1,4 +1,7 @@
+import re
+
 import numpy as np
+import pytest
 
 from alarms_feed import events
 from modetrack import Pipeline
@@ -59,3 +62,26 @@ def test_readings_are_independent_and_scatter_as_they_say():
         scores = (value - np.average(value, weights=weight)) * np.sqrt(weight)
         assert 0.7 < scores.std() < 1.15
         assert abs(np.corrcoef(scores[1:], scores[:-1])[0, 1]) < 0.25
+
+
+def test_a_mode_that_rings_only_in_bursts_gets_its_baseline_and_keeps_its_limit():
+    def frequency_hz(time_s):
+        return 5 * (1 - 0.06 * (time_s > 700))
+
+    structure = ModalStructure([frequency_hz], level=lambda t: 1.0 * (t % 60 < 10), rate_hz=25)
+    named = [{"name": "deck", "near_hz": 5, "min_hz": 4.85}]
+    results = Pipeline(rate_hz=25, baseline_s=600, modes=named).process(
+        structure.record(1000).samples
+    )
+    learned, *alarms = [e for e in events(results, "baseline_learned", "alarm") if e.mode]
+    assert learned.kind == "baseline_learned"
+    assert learned.time_s < 700 < alarms[0].time_s
+    assert {"fixed limit" in alarm.detail for alarm in alarms} == {True, False}
+
+
+def test_damage_during_an_outage_is_found_with_three_sensors():
+    samples = ModalStructure([2, lambda t: 5 - 0.5 * (t > 350)], channels=3).record(520).samples
+    samples[50 * 320 : 50 * 400] = np.nan
+    results = Pipeline(rate_hz=50, baseline_s=300).process(samples)
+    (alarm,) = [event for event in events(results) if event.mode]
+    assert float(re.search(r"fell by (\S+)%", alarm.detail)[1]) == pytest.approx(10, abs=2)

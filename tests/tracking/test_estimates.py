@@ -74,6 +74,14 @@ def test_the_spectrum_of_noise_integrates_to_its_variance():
     assert np.mean(areas) == pytest.approx(3**2 + 40**2, rel=0.15)
 
 
+def test_the_start_of_a_record_leaves_no_hump_below_the_modes():
+    record = ModalStructure([11.0]).record(120)
+    samples = record.samples[np.abs(record.samples[:200, 0]).argmax() :]
+    last = track(record, samples).spectra()[-1]
+    floor = np.median(last.psd[(last.frequency_hz > 1) & (last.frequency_hz < 4)])
+    assert last.psd[last.frequency_hz < 0.5].max() < 30 * floor
+
+
 def test_the_spectrum_includes_what_a_measured_force_drives():
     record = ForcedStructure().record(50)
     variance = record.samples[:, 1:].var(axis=0).sum()

@@ -22,6 +22,7 @@ WINDOWS = np.unique(np.rint(2 ** np.arange(0, 9.1, 0.5)).astype(np.intp))
 ONE, SECONDS, NOISE, GUESS, LEVEL, VALUE = range(6)
 CONTEXT = slice(VALUE + 1, None)
 
+GROWTH = 1.12  # of a baseline that is still learning, between its updates
 FEWEST_WINDOWS = 8  # a variance from fewer independent windows says next to nothing
 SIGNIFICANT_SLOPE = 4.0  # standard errors; a slope fitted to noise would wreck later values
 
@@ -44,9 +45,8 @@ class Reference:
         second = moments[0] / moments[0, ONE, ONE]
         mean = second[ONE]
         covariance = second - np.outer(mean, mean)
-        least = (
-            SIGNIFICANT_SLOPE**2 * cls._along(_whitening(mean, covariance), moments).mean_variance
-        )
+        trial = cls._along(_whitening(mean, covariance), moments)
+        least = SIGNIFICANT_SLOPE**2 * trial.mean_variance
         # A channel with no effect of its own would still leak into the components, by chance.
         telling = covariance[VALUE] ** 2 > least * np.diag(covariance)
         whiten = _whitening(mean, covariance * np.outer(telling, telling))
@@ -132,7 +132,7 @@ class Baseline:
 
         The delay lets a chart find a step before the step has widened the chart's own limits.
         """
-        if self.seconds >= 1.12 * seconds_in(self._candidate):
+        if self.seconds >= GROWTH * seconds_in(self._candidate):
             self.adopt(self._candidate)
             self._candidate = self.moments.copy()
 

@@ -1,4 +1,4 @@
-"""A control chart: the means over the last 1 to 512 cells, each against its own limit."""
+"""A control chart: the means over the last 3 to 512 cells, each against its own limit."""
 
 from dataclasses import dataclass
 
@@ -60,7 +60,7 @@ class Chart:
         """
         if self._cells < FEWEST_CELLS:
             return None
-        shifts = means @ reference.residual
+        shifts = whole = means @ reference.residual
         if sudden_only:
             sudden = shifts - (means[:, LEVEL] - reference.mean[VALUE])
             shifts = np.where(np.abs(sudden) < np.abs(shifts), sudden, shifts)
@@ -89,7 +89,7 @@ class Chart:
         self.calm_cells = min(max(CALM_WINDOWS * int(WINDOWS[best]), relapse), LONGEST)
         self.out_of_control = True
         self.restart()
-        return Shift(shifts[best], means[best, SECONDS])
+        return Shift(whole[best], means[best, SECONDS])
 
     def _limits(self, variances: Floats) -> Floats:
         limits: Floats = np.maximum(LIMIT_SIGMAS * np.sqrt(variances), self._smallest)

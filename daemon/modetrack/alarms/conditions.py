@@ -46,7 +46,8 @@ class Conditions:
             kind = "unfamiliar_input"
             detail = (
                 f"the input is unlike the predictor's training data (novelty {novelty:.2f}), "
-                "so errors are not judged; train on such input too"
+                f"so errors {'and frequencies ' * bool(self._forces)}are not judged; "
+                "train on such input too, or relearn"
             )
         return [Event(errors.time_s, errors.issued_s, kind, detail)]
 
@@ -65,7 +66,7 @@ class Conditions:
 
     def trust_modes(self, now_s: float, cell_s: float) -> bool:
         if self._forces and self._novel:
-            return False  # a real structure softens under a larger force
+            return False  # a real structure's frequencies depend on how hard it is driven
         settling_s = SETTLING_CELLS * cell_s
         # A sensor that keeps failing and recovering must not silence the charts for good.
         flapping = self._sensors_changed_s - self._sensors_changed_before_s < 2 * settling_s

@@ -72,7 +72,7 @@ class Alarms:
             "version": np.array(VERSION),
             "started_s": np.array(self._conditions.started_s),
             "context": np.array(self._layout.context, dtype=str),
-            "readings": np.array(self._conditions.context.values),
+            "context_values": np.array(self._conditions.context.values),
             "modes": np.array(list(self._modes), dtype=np.int64),
             "first_hz": np.array([watch.first_hz for watch in self._modes.values()]),
             "channels": np.array(list(self._errors), dtype=str),
@@ -90,8 +90,8 @@ class Alarms:
         same_context = tuple(saved["context"].tolist()) == self._layout.context
         if same_context:
             self._conditions.started_s = float(saved["started_s"])
-            self._conditions.context.values = saved["readings"].tolist()
-            self._context_unread = int(np.isnan(saved["readings"]).sum())
+            self._conditions.context.values = saved["context_values"].tolist()
+            self._context_unread = int(np.isnan(saved["context_values"]).sum())
         for row, mode in enumerate(saved["modes"].tolist()):
             watch = ModeWatch(mode, float(saved["first_hz"][row]), self._conditions)
             self._modes[mode] = watch
@@ -131,7 +131,7 @@ class Alarms:
         if self._layout.context and not 0 <= now_s - self._context_s < conditions.tick_s:
             events += self._read_context(now_s)
         if live := self._tracked.get(reading.mode):
-            events += self._modes[reading.mode].close_cell(reading, live, conditions)
+            events += self._modes[reading.mode].take(reading, live, conditions)
         return events
 
     def _admit(self, live: Modes) -> list[Event]:
@@ -191,7 +191,7 @@ class Alarms:
             for error in errors.channels:
                 if conditions.trust_error(error.channel):
                     watch = self._errors[error.channel]
-                    events += watch.close_cell(error, seconds, now_s, conditions)
+                    events += watch.take(error, seconds, now_s, conditions)
         return events
 
     def _note_event(self, event: Event) -> list[Event]:
@@ -200,8 +200,6 @@ class Alarms:
             for watch in self._errors.values():
                 watch.relearn()
                 events += watch.clear(event.issued_s, BASELINE_GONE)
-        elif event.kind == "mode_found" and event.mode in self._modes:
-            self._modes[event.mode].found_again()
         elif event.kind in ("sensor_fault", "sensor_recovered"):
             self._conditions.note_sensor(event)
             # A fault takes a moment to show, and until then it looks like a prediction error.

@@ -28,6 +28,7 @@ from modetrack_sources.block import Floats
 WARMING_CYCLES = 80  # a mode's first readings, also after a restart, are biased by a young filter
 # Of ln f in one reading. A clean one may not outweigh many others, and a vague one says nothing.
 LEAST_SPREAD, MOST_SPREAD = 0.005, 0.2
+LONGEST_LULL_S = 300.0  # a longer wait for a reading was an outage
 SMALLEST_SHIFT = 0.005  # in ln f; real structures move this much for no reason worth a call
 SMALLEST_ERROR_RISE = log(1.5)
 ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a baseline shows more
@@ -149,7 +150,8 @@ class ModeWatch(Watch):
     def __init__(self, mode: int, first_hz: float, conditions: Conditions) -> None:
         self.mode, self.first_hz = mode, first_hz
         self._warm_after_s = min(WARMING_CYCLES / first_hz, (conditions.baseline_s or inf) / 5)
-        self._followed_s = self._seen_s = 0.0
+        self._followed_s, self._seen_s, self._row_s = 0.0, 0.0, -inf
+        self._live = Mode(mode, first_hz, inf, 0.0, ())
         self.named: NamedMode | None = None
         columns = VALUE + 1 + len(conditions.context.values)
         super().__init__(columns, smallest=SMALLEST_SHIFT, rises_only=False)
@@ -163,31 +165,33 @@ class ModeWatch(Watch):
     def subject(self) -> str:
         return f"{self.named.name} (mode {self.mode})" if self.named else f"mode {self.mode}"
 
-    def found_again(self) -> None:
-        self._followed_s = 0.0
-
     def worth(self) -> tuple[bool, float]:
         """Orders lost modes by what forgetting them would cost."""
         return self.baseline.reference is not None, self._seen_s
 
-    def close_cell(self, reading: Reading, live: Mode, conditions: Conditions) -> list[Event]:
-        now_s, seconds = reading.issued_s, reading.seconds
-        self._seen_s, self._followed_s = now_s, self._followed_s + seconds
-        if self._followed_s <= self._warm_after_s or not reading.information > MOST_SPREAD**-2:
-            return []
-        events = self._check_limits(live, reading, conditions)
-        noise, value = (
-            1 / reading.information + LEAST_SPREAD**2,
-            reading.log_hz - log(self.first_hz),
-        )
-        row = np.array([1.0, seconds, noise, 0.0, 0.0, value, *conditions.context_values])
-        if conditions.context_values and self.baseline.reference:
-            self._compensate(row, self.baseline.reference, stale=conditions.stale)
-        if conditions.trust_modes(now_s, seconds):
-            events += self._chart(row, now_s, conditions)
+    def take(self, reading: Reading, live: Mode, conditions: Conditions) -> list[Event]:
+        now_s, self._live = reading.issued_s, live
+        self._seen_s, self._followed_s = now_s, self._followed_s + reading.seconds
+        sound = self._followed_s > self._warm_after_s and reading.information > MOST_SPREAD**-2
+        events = self._check_limits(reading, conditions, sound=sound)
+        if sound:
+            row = self._row(reading, conditions)
+            if conditions.trust_modes(now_s, reading.seconds):
+                events += self._chart(row, now_s, conditions)
         if self.alarm:
             events += self.clear(now_s, f"is back at {live.frequency_hz:.4g} Hz")
         return events
+
+    def _row(self, reading: Reading, conditions: Conditions) -> Floats:
+        # A lull counts as time, or a mode that rings now and then would learn far too long.
+        passed_s, self._row_s = reading.issued_s - self._row_s, reading.issued_s
+        seconds = passed_s if reading.seconds < passed_s < LONGEST_LULL_S else reading.seconds
+        noise = 1 / reading.information + LEAST_SPREAD**2
+        value = reading.log_hz - log(self.first_hz)
+        row = np.array([1.0, seconds, noise, 0.0, 0.0, value, *conditions.context_values])
+        if conditions.context_values and self.baseline.reference:
+            self._compensate(row, self.baseline.reference, stale=conditions.stale)
+        return row
 
     def _compensate(self, row: Floats, reference: Reference, *, stale: bool) -> None:
         """Work out the context's effect, and mark in `row` how much of it is a guess."""
@@ -202,14 +206,18 @@ class ModeWatch(Watch):
         effect = float(row @ reference.slope)
         self.compensation = exp(-effect) if abs(effect) < LARGEST_EFFECT else None
 
-    def _check_limits(self, live: Mode, reading: Reading, conditions: Conditions) -> list[Event]:
+    def _check_limits(
+        self, reading: Reading, conditions: Conditions, *, sound: bool
+    ) -> list[Event]:
         if not self.named and not self._limit.on:
             return []
         low, high = (self.named.min_hz, self.named.max_hz) if self.named else (None, None)
-        frequency_hz, low, high = live.frequency_hz, low or 0.0, high or inf
+        frequency_hz, low, high = self._live.frequency_hz, low or 0.0, high or inf
         inside_hz = min(frequency_hz - low, high - frequency_hz)
-        margin_hz = min(2 * live.frequency_std_hz, (high - low) / 4)
-        changed = self._limit.update(beyond=inside_hz < 0, well_inside=inside_hz > margin_hz)
+        doubt_hz = 2 * self._live.frequency_std_hz
+        beyond = inside_hz < (0 if sound else -doubt_hz)  # a young or held value is less sure
+        well_inside = inside_hz > min(doubt_hz, (high - low) / 4)
+        changed = self._limit.update(beyond=beyond, well_inside=well_inside)
         if not (changed and self._limit.on):
             return []
         side, limit_hz = ("below", low) if frequency_hz < low else ("above", high)
@@ -229,10 +237,14 @@ class ModeWatch(Watch):
         return f"{text}, with no effect of the context seen" if self._columns > VALUE + 1 else text
 
     def _describe_shift(self, shift: Shift, reference: Reference) -> str:
-        healthy_hz = self._healthy_hz(reference)
+        healthy_hz, size, live = self._healthy_hz(reference), shift.size, self._live
+        # A large step raises its alarm from a mean that still holds cells from before it.
+        so_far = log(live.frequency_hz * (self.compensation or 1) / healthy_hz)
+        if so_far / size > 1 and abs(so_far - size) > 2 * live.frequency_std_hz / live.frequency_hz:
+            size = so_far
         return (
-            f"{'rose' if shift.size > 0 else 'fell'} by {abs(expm1(shift.size)):.1%}, "
-            f"from {healthy_hz:.4g} to {healthy_hz * exp(shift.size):.4g} Hz"
+            f"{'rose' if size > 0 else 'fell'} by {abs(expm1(size)):.1%}, "
+            f"from {healthy_hz:.4g} to {healthy_hz * exp(size):.4g} Hz"
             f"{' after compensation' if reference.explained_variance else ''}, "
             f"{_since(shift.duration_s)}"
         )
@@ -250,7 +262,7 @@ class ErrorWatch(Watch):
     def subject(self) -> str:
         return f"the prediction error of {self.channel}"
 
-    def close_cell(
+    def take(
         self, error: ChannelError, seconds: float, now_s: float, conditions: Conditions
     ) -> list[Event]:
         if not 0 < error.relative_error < inf:
@@ -272,7 +284,7 @@ class ErrorWatch(Watch):
         row = np.array([1.0, seconds, ERROR_NOISE, 0.0, 0.0, value])
         events += self._chart(row, now_s, conditions)
         if self.alarm:
-            events += self.clear(now_s, f"is back at {relative:.1%}")
+            events += self.clear(now_s, "is back within its limits")
         return events
 
     def _describe_baseline(self, reference: Reference) -> str:

@@ -20,7 +20,7 @@ UNTRUSTED = 0.08  # a sample with more than this share made up is not used for f
 # Nyquist. It is power-complementary: white noise stays white, with no roll-off for poles to fit.
 ALLPASS = np.array([0.079866426236, 0.283829344874, 0.545323651071, 0.834411891481])
 
-OFFSET, LAST, STEP_POWER, STEPS, HELD = range(5)  # rows of the input's state
+OFFSET, LAST, STEP_POWER, STEPS, MEAN, HELD = range(6)  # rows of the input's state
 
 
 class Cascade:
@@ -126,6 +126,10 @@ def _push(
             for c in range(channels):
                 memory[-1, c] += gain * (value[c] - memory[-1, c])
                 samples[level, row, c] = value[c] - memory[-1, c]
+            if not level:  # OFFSET alone leaves a step, which would swamp the quiet coarse levels
+                for c in range(channels):
+                    state[MEAN, c] += (value[c] - state[MEAN, c]) / (index + 1)
+                    value[c] -= state[MEAN, c]
             # Each branch takes every other sample. `memory` holds its last input and outputs.
             branch = 1 - index % 2
             for c in range(channels):

@@ -57,7 +57,7 @@ def new_bank(value: float) -> Floats:
 
 def restart(bank: Floats, value: float) -> None:
     """Put every filter at `value`, and keep what is known of the structure's habits."""
-    bank[:WEIGHT] = new_bank(value)[:WEIGHT]
+    bank[:WEIGHT], bank[TRACK, CENTRE] = new_bank(value)[:WEIGHT], value
 
 
 @compiled

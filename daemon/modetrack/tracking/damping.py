@@ -8,6 +8,7 @@ from modetrack_sources.block import Floats
 PLAIN, RECENT, STATED = range(3)
 MEMORIES = (4000.0, 200.0, 4000.0)  # samples; the recent one sees growth soon
 ECHO_KEEP = 0.9
+SURELY_NEGATIVE = 4.0  # standard errors
 SIGNAL, DECAYED = range(2)  # sums whose ratio is the damping ratio
 SUMS_SHAPE = (len(MEMORIES), 2)
 

@@ -11,7 +11,7 @@ from modetrack.tracking.subspace import Subspace
 
 MOST_REMEMBERED = 256
 SAME_SHAPE, CERTAIN_SHAPE = 0.5, 0.9  # MAC
-TELLING_CHANNELS = 4  # fewer cannot tell modes apart by shape
+TELLING_CHANNELS = 4  # fewer cannot always tell modes apart by shape
 NEAR, FAR = 0.06, 0.25  # how far ln f may have moved unseen, without and with a telling shape
 
 
@@ -43,7 +43,7 @@ class Identities:
 
     def recognise(self, value: float, shape: Complexes, subspace: Subspace, taken: set[int]) -> int:
         """The identity, other than those `taken`, of the likeliest known mode; else a new one."""
-        telling = np.isfinite(subspace.scale).sum() >= TELLING_CHANNELS
+        telling = self._is_telling(shape, subspace)
         best, identity = np.inf, 0
         for known, memory in self._memories.items():
             if known in taken:
@@ -64,6 +64,13 @@ class Identities:
         if not identity:
             identity, self._next = self._next, self._next + 1
         return identity
+
+    def _is_telling(self, shape: Complexes, subspace: Subspace) -> bool:
+        """Whether a shape can name a mode. With few sensors, only one known may be like it."""
+        if np.isfinite(subspace.scale).sum() >= TELLING_CHANNELS:
+            return True
+        macs = [assurance(m.shape, shape, subspace.scale) for m in self._memories.values()]
+        return len(macs) > 1 and sum(mac > SAME_SHAPE for mac in macs) == 1
 
     def checkpoint(self) -> Checkpoint:
         memories = self._memories.values()

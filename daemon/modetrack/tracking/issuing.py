@@ -11,9 +11,9 @@ from modetrack.compiled import compiled
 from modetrack.results import Mode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Reading, shortest_reading_s
-from modetrack.tracking.damping import STATED
+from modetrack.tracking.damping import STATED, SURELY_NEGATIVE
 from modetrack.tracking.evidence import ROWS
-from modetrack.tracking.follower import NEVER
+from modetrack.tracking.follower import NEVER, Follower
 from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
 
@@ -67,7 +67,7 @@ class Issuer:
         period = lag = math.inf
         for track, account in self._accounts.items():
             follower = track.follower
-            account.damping_ratio = follower.damping(STATED)[0]
+            account.damping_ratio = _stated_damping(follower)
             crowding = max(len(modes) / len(track.shape), 1)  # more modes than sensors
             account.bias = max(BIAS * crowding * abs(account.damping_ratio), SINE_BIAS * track.sine)
             account.period = self._rate_hz / math.exp(follower.value)
@@ -165,6 +165,13 @@ class Issuer:
             )
             for value, variance in estimates
         ]
+
+
+def _stated_damping(follower: Follower) -> float:
+    """The follower's estimate, unless that is so low only by chance: then the fit's says more."""
+    damping, error = follower.damping(STATED)
+    least = min(error / 2, abs(follower.pole.damping_ratio))
+    return damping if damping < -SURELY_NEGATIVE * error else max(damping, least)
 
 
 def _spread(variance: float, bias: float) -> float:

@@ -26,10 +26,10 @@ from modetrack.tracking.bank import (
 from modetrack_sources.block import Floats
 
 ACROSS = 4e-4  # the chance that the past and the future of an instant follow different models
-CALM_VARIANCE, HASTY_VARIANCE = (
-    0.8,
-    1.4,
-)  # a model's errors, over what its weighted evidence implies
+NEGLIGIBLE = 0.5 * ACROSS / MODELS**2  # a pair of models; the likeliest pair is always above it
+RARE_HABIT = 0.05  # each bank's weight holds the habit, which must count once; this is its floor
+# A model's errors, over what its weighted evidence implies.
+CALM_VARIANCE, HASTY_VARIANCE = 0.8, 1.4
 
 
 @compiled
@@ -89,9 +89,9 @@ def _join(past: Floats, future: Floats) -> tuple[float, float]:
     for i in range(MODELS):
         own = past[VALUE_VAR, i]
         for j in range(MODELS):
-            odds = 1 / (future[HABIT, j] + 0.05) if i == j else ACROSS
+            odds = 1 / (future[HABIT, j] + RARE_HABIT) if i == j else ACROSS
             prior = past[WEIGHT, i] * future[WEIGHT, j] * odds
-            if prior < 1e-6:
+            if prior < NEGLIGIBLE:
                 continue
             vv, dv = own + future[VALUE_VAR, j], future[VALUE, j] - past[VALUE, i]
             value, variance = past[VALUE, i] + own / vv * dv, own * future[VALUE_VAR, j] / vv
@@ -102,7 +102,7 @@ def _join(past: Floats, future: Floats) -> tuple[float, float]:
                 lever = past[COVARIANCE, i] - own * vs / vv
                 value, variance = value + lever / ss * ds, variance - lever * lever / ss
             variance *= CALM_VARIANCE + (HASTY_VARIANCE - CALM_VARIANCE) * HASTE[i]
-            weight = prior / math.sqrt(vv) / (1 + dv * dv / vv / 30) ** 15
+            weight = prior / math.sqrt(vv) / (1 + dv * dv / vv / 30) ** 15  # Student's t
             total += weight
             first += weight * (value - origin)
             second += weight * (variance + (value - origin) ** 2)

@@ -4,6 +4,7 @@ Everything is scheduled on sample positions, so the way samples are cut into blo
 """
 
 import math
+from collections import Counter
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from modetrack.conditioning.cascade import Cascade
 from modetrack.results import Event, Modes, Result, Spectrum
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
-from modetrack.tracking.damping import RECENT
+from modetrack.tracking.damping import RECENT, SURELY_NEGATIVE
 from modetrack.tracking.identities import Identities
 from modetrack.tracking.issuing import Issuer
 from modetrack.tracking.levels import levels_for, longest_window
@@ -25,6 +26,7 @@ from modetrack_sources.block import Floats
 BRIDGED_S, BRIDGED_SAMPLES = 10.0, (1024, 2**17)  # a longer gap starts the windows afresh
 
 SPECTRUM_SAMPLES, SPECTRUM_S = 128, 0.25  # a spectrum waits for both
+GROWING_SPECTRA = 2  # a mode must grow for so long to be unstable: a blow makes it grow once
 
 DETAILS = {
     "mode_found": "at {}",
@@ -86,7 +88,7 @@ class Tracker:
         self._spectrum_due, self._due = self._spectrum_step, 1
         self._schedule = Schedule(levels)
         self._blind, self._blind_from = np.zeros(0, bool), 0  # no live value without a sensor
-        self._unstable: set[int | None] = set()
+        self._growing: Counter[int | None] = Counter()
 
     def _cross(self, gap: int) -> None:
         if gap <= np.clip(BRIDGED_S * self._layout.rate_hz, *BRIDGED_SAMPLES):
@@ -166,11 +168,12 @@ class Tracker:
             self._results.append(Spectrum(now, now, frequency_hz, psd, rejected))
         for track, identity in self._roster.modes.items():
             damping, error = track.follower.damping(RECENT)
-            if damping < -4 * error and identity not in self._unstable:
-                self._unstable.add(identity)
-                self._tell("unstable", identity, track)
+            if damping < -SURELY_NEGATIVE * error:
+                self._growing[identity] += 1
+                if self._growing[identity] == GROWING_SPECTRA:
+                    self._tell("unstable", identity, track)
             elif damping > 0:
-                self._unstable.discard(identity)
+                self._growing.pop(identity, None)
 
     def _tell(self, kind: str, identity: int | None, track: Track) -> None:
         now, frequency_hz = (
@@ -179,7 +182,7 @@ class Tracker:
         )
         if kind == "mode_lost":
             self._settle([track])
-            self._unstable.discard(identity)
+            self._growing.pop(identity, None)
             if not self._roster.modes:
                 self._results.append(Modes("live", now, now, ()))
         detail = DETAILS[kind].format(f"{frequency_hz:.4g} Hz")
