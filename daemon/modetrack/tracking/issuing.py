@@ -27,6 +27,10 @@ QUIET_CYCLES, QUIET_LAGS = 6, 1 / 8  # the longest wait for a value, however lit
 # The stated deviation exceeds the bank's, the more so when the estimate is loose and its filter
 # out of date, and includes a bias that goes with the width of the peak.
 SPREAD, LOOSE_SPREAD, LOOSE, BIAS = 1.05, 0.55, 0.03, 0.08
+VAGUE, ROAMING = (
+    0.03,
+    2.5,
+)  # a deviation of ln f is vague beyond this, and so many times its roaming
 SINE_BIAS = 0.01  # under a sine force, a value is mostly held from one passage
 
 
@@ -38,6 +42,8 @@ class _Account:
     settled_to: float  # this, the period and the lag are in samples
     damping_ratio: float = 0.0
     bias: float = 0.0
+    home: float = 0.0  # ln f of its pole
+    vague: float = 1.0  # the variance at which a live value goes half-way home
     period: float = 1.0
     lag: float = 1.0
     settle_due: int = 0
@@ -70,6 +76,8 @@ class Issuer:
             account.damping_ratio = _stated_damping(follower)
             crowding = max(len(modes) / len(track.shape), 1)  # more modes than sensors
             account.bias = max(BIAS * crowding * abs(account.damping_ratio), SINE_BIAS * track.sine)
+            account.home = follower.pole.log_hz
+            account.vague = VAGUE**2 + (ROAMING * track.roaming) ** 2
             account.period = self._rate_hz / math.exp(follower.value)
             account.lag = LAG_CYCLES * account.period
             if self._max_lag_s:
@@ -101,7 +109,7 @@ class Issuer:
         )
         if not len(chosen):
             return []
-        columns = map(self._modes, self._accounts, estimates[:, chosen].tolist())
+        columns = map(self._live_modes, self._accounts, estimates[:, chosen].tolist())
         return list(zip(instants[chosen].tolist(), zip(*columns, strict=True), strict=True))
 
     def readings(self, count: int, now_s: float) -> list[Reading]:
@@ -150,6 +158,14 @@ class Issuer:
         settled_to = max(self._settled_to.get(identity, -1.0), heard_from)
         track.follower.take_reading()  # the trial is no part of the first
         return _Account(identity, settled_to, read_to=self._next_tick)
+
+    def _live_modes(self, track: Track, estimates: list[list[float]]) -> list[Mode]:
+        """A burst can throw a value far for a moment, so a vague one leans toward its pole."""
+        account = self._accounts[track]
+        for estimate in estimates:
+            value, variance = estimate
+            estimate[0] += (account.home - value) / (1 + (account.vague / variance) ** 2)
+        return self._modes(track, estimates)
 
     def _modes(self, track: Track, estimates: list[list[float]]) -> list[Mode]:
         account, shape = self._accounts[track], track.real_shape()

@@ -36,7 +36,7 @@ WIDE, WIDER = 0.08, 3.0  # a pole damped beyond both this and so many times the 
 FADED_WIDE = 0.03  # the same for a track that hears only noise, in which short fits find poles
 FLUNG, FLUNG_COAST = 0.2, 24  # one that faded soon after moving this far has no value worth holding
 SHORTEST = 20  # only in the shortest window may a mode really outrun its pole that far
-ESTABLISHED = 256
+ESTABLISHED, ROAMING_SIGHTINGS = 256, 100
 
 
 class Verdict(Enum):
@@ -53,6 +53,7 @@ class Track:
         self.shape = pole.shape
         self.misses = 0  # surveys in a row without a sighting
         self.restlessness = 0.0 if pole.forced else 0.2  # four times its usual way from its pole
+        self.roaming, self._usual_value = 0.0, pole.log_hz  # its poles' mean deviation and mean
         self.sine = fit.sine
         self._cascade = cascade
         self._born = self._seen = self._clear_at = self._heard_at = cascade.count
@@ -69,6 +70,9 @@ class Track:
             gain, off = 1 / min(self._clear, 16), abs(pole.log_hz - self.follower.value)
             off = 0.0 if pole.forced else off
             self.restlessness += gain * (4 * off - self.restlessness)
+            slow, moved = 1 / min(self._clear, ROAMING_SIGHTINGS), pole.log_hz - self._usual_value
+            self._usual_value += slow * moved
+            self.roaming += slow * (abs(moved) - self.roaming)
             self._usual_damping += gain * (abs(pole.damping_ratio) - self._usual_damping)
         self.shape, self._real_shape = blended(self.shape, pole.shape, fit.subspace.scale), ()
         self.follower.adopt(fit, pole)
