@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from modetrack.tracking import weighing
 from modetrack_sources.simulated import ForcedStructure, ModalStructure
 from tracking.runs import RATE_HZ, feed, steady_bridge, track, truth_at
 
@@ -109,3 +110,12 @@ def test_a_mode_that_is_lost_while_unstable_is_called_so_again():
 def test_a_lag_of_less_than_a_sample_still_settles_the_whole_track():
     run = track(ModalStructure([7.3], channels=2).record(20), max_lag_s=0.01)
     assert np.ptp(run.values("settled").time_s) > 0.9 * np.ptp(run.values("live").time_s) > 5
+
+
+def test_a_first_residual_near_zero_does_not_outweigh_all_that_follow():
+    random, noise = np.random.default_rng(0), np.zeros(weighing.NOISE_SHAPE)
+    weights = []
+    for residual in [1e-5, *random.standard_normal(50)]:
+        echoes = np.tile([1, 0, residual + 0j, 0], (len(noise), 1))
+        weights.append(weighing.weigh(echoes, 0.0, 1.0, noise, weighing.STEADY_BURST)[2])
+    assert max(weights) < 10

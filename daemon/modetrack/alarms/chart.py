@@ -7,9 +7,9 @@ import numpy as np
 from modetrack.alarms.baseline import GUESS, LEVEL, NOISE, ONE, SECONDS, VALUE, WINDOWS, Reference
 from modetrack_sources.block import Floats
 
-# A month of a few modes holds some million independent windows, and a normal variable passes
-# 5.5 standard deviations once in 26 million.
-LIMIT_SIGMAS = 5.5
+# A month of a few modes holds some million independent windows, most of them short. Those see only
+# large shifts, which pass a wider limit a moment later.
+LIMIT_SIGMAS = np.where(WINDOWS < 16, 6.3, 5.6)
 CLEAR_FRACTION = 0.4  # of the limit; the gap between the two is the hysteresis
 CALM_WINDOWS = 4  # to clear, be calm for this many times the window that raised the alarm
 FEWEST_CELLS = 3  # one wild estimate is not a shift
@@ -92,8 +92,8 @@ class Chart:
         return Shift(whole[best], means[best, SECONDS])
 
     def _limits(self, variances: Floats) -> Floats:
-        limits: Floats = np.maximum(LIMIT_SIGMAS * np.sqrt(variances), self._smallest)
-        return limits
+        limits: Floats = LIMIT_SIGMAS[: len(variances)] * np.sqrt(variances)
+        return np.maximum(limits, self._smallest)
 
 
 def _context_variance(means: Floats, reference: Reference) -> Floats | float:

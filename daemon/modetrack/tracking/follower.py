@@ -7,7 +7,7 @@ import numpy as np
 from modetrack.conditioning.cascade import KEPT, Cascade, arrival_delay
 from modetrack.modal.poles import Complexes
 from modetrack.modal.screening import Pole
-from modetrack.tracking import bank, evidence, squelch, weighing
+from modetrack.tracking import bank, evidence, squelch, sweep, weighing
 from modetrack.tracking.damping import PLAIN, SUMS_SHAPE, damping_ratio
 from modetrack.tracking.evidence import ROWS, filtered, follow
 from modetrack.tracking.smoother import smooth
@@ -34,14 +34,11 @@ class Follower:
         self._cascade, self._rate_hz = cascade, rate_hz
         self.value: float = pole.log_hz
         self.variance: float = 0.0
-        self._cursor, self._cursor_row, self._cursor_position = (
-            bank.new_bank(self.value),
-            0,
-            math.inf,
-        )
+        self._cursor = bank.new_bank(self.value)  # the bank that settles, and how far it has come
+        self._cursor_row, self._cursor_position = 0, math.inf
         # What following changes lies in one array, so that a mark is one copy.
         noise, gathered = np.zeros(weighing.NOISE_SHAPE), np.zeros(evidence.MOMENT + 1)
-        parts = self._cursor, noise, squelch.new_squelch(), gathered, np.zeros(4)
+        parts = self._cursor, noise, squelch.new_squelch(), gathered, sweep.new_swing().view(float)
         self._state = np.concatenate([part.ravel() for part in parts])
         views = np.split(self._state, np.cumsum([part.size for part in parts[:-1]]))
         self._bank, self._noise, self._squelch, self._gathered, swing = (

@@ -37,6 +37,10 @@ def has_sine(cascade: Cascade, responses: int) -> bool:
     return False
 
 
+def new_swing() -> Complexes:
+    return np.zeros(LEAD + 1, complex)
+
+
 @compiled
 def resonating(state: Complexes, output: complex, pole: complex, warming: bool) -> float:
     """Take in one modal output, and return from 0 to 1 whether it turns at the pole's frequency."""

@@ -16,6 +16,7 @@ HANDICAP = 0.03  # a filter that is not needed biases the frequency, so each mus
 # The residual's variance is a slow mean of its squares, which a fast mean pulls up at once in a
 # burst and down after it. In a steady mode a sudden residual is more likely a burst than a move.
 SLOW_SAMPLES, FAST_SAMPLES, MOST_OVER_FAST = 70.0, 2.5, 8.0
+UNWEIGHED = 3  # a variance from so few samples can be near zero, and their weight then boundless
 STEADY_BURST, RESTLESS_BURST = 0.5, 0.18  # the least share of the fast mean
 
 # A residual that keeps pointing one way is a move, not noise. It is left out of the variance when
@@ -49,7 +50,8 @@ def weigh(
     if int(seen) % JUDGED_EVERY == 1:
         _judge(noise, seen)
     fast_gain, slow_gain = 1 / min(seen, FAST_SAMPLES), 1 / min(seen, SLOW_SAMPLES)
-    trust, score, information, weight = seen / (seen + 4), 0.0, 0.0, 0.0
+    trust = max(seen - UNWEIGHED, 0) / (seen + 1)
+    score = information = weight = 0.0
     for c in range(len(COLOURS) - 1, -1, -1):
         sense, residual = echoes[c, 0], echoes[c, 2]
         strength = sense.real**2 + sense.imag**2 + 1e-300
