@@ -13,6 +13,7 @@ MOST_REMEMBERED = 256
 SAME_SHAPE, CERTAIN_SHAPE = 0.5, 0.9  # MAC
 TELLING_CHANNELS = 4  # fewer cannot always tell modes apart by shape
 NEAR, FAR = 0.06, 0.25  # how far ln f may have moved unseen, without and with a telling shape
+FEW_FAR = 0.17  # the same with fewer channels, for a shape unlike all other known ones
 
 
 @dataclass(slots=True)
@@ -43,7 +44,7 @@ class Identities:
 
     def recognise(self, value: float, shape: Complexes, subspace: Subspace, taken: set[int]) -> int:
         """The identity, other than those `taken`, of the likeliest known mode; else a new one."""
-        telling = self._is_telling(shape, subspace)
+        far = self._reach_by_shape(shape, subspace)
         best, identity = np.inf, 0
         for known, memory in self._memories.items():
             if known in taken:
@@ -58,19 +59,20 @@ class Identities:
             moved = value - memory.value
             distance = max(min(shift, 0) - moved, moved - max(shift, 0), 0)
             cost = distance + 0.1 * abs(moved) + (1 - mac) / 2
-            reach = FAR if telling and mac > CERTAIN_SHAPE else NEAR + abs(shift) / 2
+            reach = far if far and mac > CERTAIN_SHAPE else NEAR + abs(shift) / 2
             if distance < reach + memory.restlessness and cost < best:
                 best, identity = cost, known
         if not identity:
             identity, self._next = self._next, self._next + 1
         return identity
 
-    def _is_telling(self, shape: Complexes, subspace: Subspace) -> bool:
-        """Whether a shape can name a mode. With few sensors, only one known may be like it."""
+    def _reach_by_shape(self, shape: Complexes, subspace: Subspace) -> float:
+        """How far a mode of this very shape may have moved, or 0 if the shape cannot name it."""
         if np.isfinite(subspace.scale).sum() >= TELLING_CHANNELS:
-            return True
+            return FAR
         macs = [assurance(m.shape, shape, subspace.scale) for m in self._memories.values()]
-        return len(macs) > 1 and sum(mac > SAME_SHAPE for mac in macs) == 1
+        unique = len(macs) > 1 and sum(mac > SAME_SHAPE for mac in macs) == 1
+        return FEW_FAR if unique else 0.0
 
     def checkpoint(self) -> Checkpoint:
         memories = self._memories.values()

@@ -68,8 +68,8 @@ class Track:
         if pole.doubt <= 1:
             self._clear, self._clear_at = self._clear + 1, self._seen
             gain, off = 1 / min(self._clear, 16), abs(pole.log_hz - self.follower.value)
-            off = 0.0 if pole.forced else off
             self.restlessness += gain * (4 * off - self.restlessness)
+            self.restlessness *= not (pole.forced or fit.sine)
             slow, moved = 1 / min(self._clear, ROAMING_SIGHTINGS), pole.log_hz - self._usual_value
             self._usual_value += slow * moved
             self.roaming += slow * (abs(moved) - self.roaming)
