@@ -31,6 +31,9 @@ VAGUE, ROAMING = (
     0.03,
     2.5,
 )  # a deviation of ln f is vague beyond this, and so many times its roaming
+# While most modes move quickly, one that seems steady may only be too weak to show it. So no
+# deviation is stated below what their median has over this.
+CALM = 0.01
 SINE_BIAS = 0.01  # under a sine force, a value is mostly held from one passage
 
 
@@ -59,6 +62,7 @@ class Issuer:
         self._told = np.empty(0)  # ln f of each mode in the last live result
         self._pace = np.array([-np.inf, BURST])  # its position, and the credit for more
         self._stride, self._quiet, self._next_tick, self._least_lag = 1, 1.0, 0, 0.0
+        self._least_spread = 0.0
         self.settle_due: float = math.inf  # the position by which `settled` must be called
 
     def review(self, modes: dict[Track, int], slowdown: int) -> None:
@@ -70,6 +74,8 @@ class Issuer:
             }
             self._told, self._pace[0] = np.zeros(len(modes)), -np.inf
             self.settle_due = 0
+        heard = sorted(track.follower.variance for track in modes if not track.follower.faded)
+        self._least_spread = heard[len(heard) // 2] ** 0.5 - CALM if len(heard) > 2 else 0.0
         period = lag = math.inf
         for track, account in self._accounts.items():
             follower = track.follower
@@ -175,7 +181,7 @@ class Issuer:
             Mode(
                 identity,
                 hz := undamped * math.exp(value),
-                hz * _spread(variance, account.bias),
+                hz * max(_spread(variance, account.bias), self._least_spread),
                 damping,
                 shape,
             )
