@@ -11,6 +11,7 @@ from modetrack_sources.block import Floats
 PER_OCTAVE = 32  # points 2 % apart, the width of a peak with 1 % damping
 OCTAVE_TOP = 0.4  # of a level's rate: above it the halving filter aliases
 FORCE_SEGMENT = 64
+FEWEST_SAMPLES = 32  # a level's spectrum from fewer is mostly the start of the record
 
 
 class Spectrogram:
@@ -28,7 +29,7 @@ class Spectrogram:
         grids, parts, rejected = [np.empty(0)], [np.empty(0)], []
         for level, survey in reversed(self._surveys.items()):
             fit, grid = survey.fit, self._grids[level]
-            if not fit or not len(grid):
+            if not fit or not len(grid) or survey.done < FEWEST_SAMPLES:
                 continue
             if level not in self._cache or self._cache[level][0] is not fit:
                 self._cache[level] = fit, _summed_psd(survey, fit, grid)
