@@ -92,7 +92,7 @@ def through_replay(record: Record, folder: Path) -> Measured:
     np.savetxt(source, record.samples, "%.7g", ",", header=",".join(record.channels), comments="")
     flags = ["--rate", str(record.rate_hz), "--max-lag", str(MAX_LAG_S), "--out", out]
     before = resource.getrusage(resource.RUSAGE_CHILDREN)
-    run(Path(sys.executable).with_name("modetrack"), "replay", source, *flags)
+    run(Path(sys.executable).with_name("modetrack"), "replay", source, "--overwrite", *flags)
     after = resource.getrusage(resource.RUSAGE_CHILDREN)
     live = {}
     with (out / "tracks.csv").open(newline="") as file:
