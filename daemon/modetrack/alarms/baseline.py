@@ -118,9 +118,8 @@ class Baseline:
         return round(float(self.moments[0, ONE, NOISE]))
 
     def learn(self, means: Floats) -> None:
-        self.moments[: len(means)] += (means / means[:, NOISE, None])[:, :, None] * means[
-            :, None, :
-        ]
+        weighted = means / means[:, NOISE, None]
+        self.moments[: len(means)] += weighted[:, :, None] * means[:, None, :]
 
     def adopt(self, moments: Floats) -> None:
         """Put `moments` in force."""

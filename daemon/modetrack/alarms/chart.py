@@ -69,14 +69,16 @@ class Chart:
             return None
         plain = means[:, NOISE] + reference.wander[: len(means)] + reference.mean_variance
         sigmas = np.sqrt(plain + _context_variance(means, reference))
-        limits = self._limits(sigmas**2)
+        limits = self._limits(sigmas)
         beyond = (sizes > limits)[_CHARTED].any()
         if self.out_of_control:
             calm = _FULL[self.calm_cells] - 1
             if beyond:
                 self.restart()
             # Doubt about the context keeps an alarm from being raised, but does not clear one.
-            elif calm < len(means) and sizes[calm] < CLEAR_FRACTION * self._limits(plain)[calm]:
+            elif (
+                calm < len(means) and sizes[calm] < CLEAR_FRACTION * self._limits(plain**0.5)[calm]
+            ):
                 self.out_of_control = False
                 self.restart()
             return None
@@ -91,8 +93,8 @@ class Chart:
         self.restart()
         return Shift(whole[best], means[best, SECONDS])
 
-    def _limits(self, variances: Floats) -> Floats:
-        limits: Floats = LIMIT_SIGMAS[: len(variances)] * np.sqrt(variances)
+    def _limits(self, sigmas: Floats) -> Floats:
+        limits: Floats = LIMIT_SIGMAS[: len(sigmas)] * sigmas
         return np.maximum(limits, self._smallest)
 
 

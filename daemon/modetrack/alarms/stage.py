@@ -149,7 +149,7 @@ class Alarms:
 
     def _rename(self) -> None:
         first_hz = {mode: watch.first_hz for mode, watch in self._modes.items()}
-        names = match_names(self._named, first_hz, list(self._tracked))
+        names = match_names(self._named, first_hz, self._tracked)
         for mode, watch in self._modes.items():
             watch.named = names.get(mode)
 

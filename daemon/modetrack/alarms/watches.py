@@ -109,10 +109,9 @@ class Watch(ABC):
             events = self._raise(now_s, self._describe_shift(shift, reference), conditions)
         if learning and not self.chart.out_of_control:
             baseline.learn(means)
-            if self._conclude(now_s, conditions) and baseline.reference:
+            if learned := self._conclude(now_s, conditions):
                 seconds = seconds_in(baseline.adopted)
-                healthy = self._describe_baseline(baseline.reference)
-                detail = f"{healthy}, learned over {seconds:.0f} s"
+                detail = f"{self._describe_baseline(learned)}, learned over {seconds:.0f} s"
                 if not baseline.complete:
                     self.chart.restart()  # the cells so far have no LEVEL
                 events.append(self.event(now_s, "baseline_learned", detail))
@@ -126,8 +125,8 @@ class Watch(ABC):
             self._level += (compensated - self._level) * row[SECONDS] / (row[SECONDS] + LEVEL_S)
         return self._level
 
-    def _conclude(self, now_s: float, conditions: Conditions) -> bool:
-        """Whether the baseline has just come into force, or become final."""
+    def _conclude(self, now_s: float, conditions: Conditions) -> Reference | None:
+        """Return the baseline's fit when it first comes into force, and when it is final."""
         baseline = self.baseline
         seconds, cells = baseline.seconds, baseline.cells
         wanted_s = conditions.baseline_s or DAY_S
@@ -137,11 +136,11 @@ class Watch(ABC):
         if not baseline.complete:
             if baseline.reference:
                 baseline.grow()
-                return False
+                return None
             if conditions.baseline_s or seconds < FIRST_S or cells < FIRST_CELLS:
-                return False
+                return None
         baseline.adopt(baseline.moments)
-        return True
+        return baseline.reference
 
 
 class ModeWatch(Watch):

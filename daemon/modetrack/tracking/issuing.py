@@ -27,10 +27,8 @@ QUIET_CYCLES, QUIET_LAGS = 6, 1 / 8  # the longest wait for a value, however lit
 # The stated deviation exceeds the bank's, the more so when the estimate is loose and its filter
 # out of date, and includes a bias that goes with the width of the peak.
 SPREAD, LOOSE_SPREAD, LOOSE, BIAS = 1.05, 0.55, 0.03, 0.08
-VAGUE, ROAMING = (
-    0.03,
-    2.5,
-)  # a deviation of ln f is vague beyond this, and so many times its roaming
+# A deviation of ln f is vague beyond the first, and so many times its track's roaming.
+VAGUE, ROAMING = 0.03, 2.5
 # While most modes move quickly, one that seems steady may only be too weak to show it. So no
 # deviation is stated below what their median has over this.
 CALM = 0.01

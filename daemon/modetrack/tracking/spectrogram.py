@@ -51,9 +51,8 @@ def _summed_psd(survey: Survey, fit: Fit, grid: Floats) -> Floats:
         forces = survey.recent(4 * FORCE_SEGMENT) @ subspace.projection[subspace.responses :].T
         taper = np.hanning(FORCE_SEGMENT)
         waves = np.exp(-1j * np.outer(angles, np.arange(FORCE_SEGMENT)))
-        spectra = (waves * taper / np.sqrt(4 * taper @ taper)) @ forces.reshape(
-            4, FORCE_SEGMENT, -1
-        )
+        segments = forces.reshape(4, FORCE_SEGMENT, -1)
+        spectra = (waves * taper / np.sqrt(4 * taper @ taper)) @ segments
         spectra = spectra.swapaxes(0, 1).copy()
     power = summed_power(fit.taps, fit.covariance * fit.power, spectra, subspace.lift, angles)
     summed = power * 2 / survey.rate_hz
