@@ -1,6 +1,8 @@
 """One stream's whole flow, from blocks of samples to results. It does no I/O and reads no clock."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from operator import attrgetter
 from typing import Any
 
@@ -8,19 +10,23 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modetrack.alarms import Alarms
-from modetrack.conditioning.continuity import Continuity, Stretch
+from modetrack.conditioning.columns import Columns
+from modetrack.conditioning.continuity import Admitted, Continuity, Stretch, without_first
 from modetrack.conditioning.health import SensorHealth
-from modetrack.pbp import Model, PredictionMonitor
-from modetrack.results import Event, Result
+from modetrack.memory import Memory
+from modetrack.pbp import Model, PredictionMonitor, check_fit
+from modetrack.results import Event, Modes, Result
 from modetrack.roles import assign_roles
 from modetrack.settings import StreamSettings
-from modetrack.stage import Checkpoint, Layout, Reading, Segment
+from modetrack.stage import Checkpoint, Layout, Reading, Segment, check_size, prefixed
 from modetrack.tracking import Tracker
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
 from modetrack_sources.limits import MAX_CHANNELS
 
-RELEARN = "pipeline.relearn"
+# A channel that blocks lack counts as missing. After this long, the stages do without it.
+ABSENT_S, ABSENT_CONTEXT_S = 30.0, 4 * 3600.0
+NO_CHANNELS = Layout(1.0, ())
 
 
 class Pipeline:
@@ -42,60 +48,118 @@ class Pipeline:
     ) -> None:
         self.settings = StreamSettings.model_validate({**dict(settings or {}), **overrides})
         self.slowdown = 1  # under overload, update this many times less often
+        self.continuity = Continuity()
         self._model = model
         self._rate_hz, self._columns, self._array_index = rate_hz, tuple(columns), 0
-        self._continuity = Continuity()
         self._stages: _Stages | None = None
-        self._restored: Checkpoint = {}
+        self._memory = Memory({})
 
     @property
     def layout(self) -> Layout | None:
         """The rate and the channels' roles, once a block has shown them."""
         return self._stages.layout if self._stages else None
 
+    @property
+    def is_blind(self) -> bool:
+        """Whether every response is faulty."""
+        return self._stages is not None and self._stages.health.all_faulty
+
+    def alarms(self) -> list[Event]:
+        """The alarms that are on, each at the time when it rose. It needs no samples."""
+        return (self._stages.alarms if self._stages else self._idle_alarms()).standing()
+
     def process(self, block: Block | ArrayLike, *, arrived_s: float = 0.0) -> list[Result]:
         """Take in samples and return what is new. `arrived_s` dates a run that has no `time_s`."""
         block = _checked(block) if isinstance(block, Block) else self._as_block(block)
-        return self._take(self._continuity.admit(block, arrived_s))
+        return self._take(self.continuity.admit(block, arrived_s))
+
+    def analyse(self, stretch: Stretch) -> list[Result]:
+        """The half of `process` that follows `continuity.admit`."""
+        block, stages = stretch.block, self._stages
+        if stages is None or not stages.accept(stretch):
+            results = self._rebuild(block)
+            return results + self.losses(stretch.time_s()) + self.analyse(stretch)
+        self._memory.channels = block.channels
+        if (left := stages.waits_until - stretch.start) >= len(block.samples):
+            return stages.process(stretch, self.slowdown)
+        left = max(0, int(left))
+        head = replace(stretch, block=replace(block, samples=block.samples[:left]))
+        results = stages.process(head, self.slowdown) if left else []
+        stages.waits_until = np.inf
+        with suppress(InputError):  # if the settings need the channel, it stays a missing one
+            results += self._rebuild(block)
+        rest = Stretch(without_first(block, left), stretch.start + left, stretch.origin_s)
+        return results + self.analyse(rest)
 
     def finish(self) -> list[Result]:
         """Return the results still owed when a file ends or a stream falls silent."""
-        results = self._take(self._continuity.flush())
-        return results + self._stages.finish() if self._stages else results
+        return self._take(self.continuity.flush()) + self.settle()
+
+    def settle(self) -> list[Result]:
+        """The half of `finish` that follows `continuity.flush`."""
+        return self._stages.finish() if self._stages else []
 
     def relearn(self) -> None:
         """Learn the alarm baselines, and a predictor that no file supplied, again from now."""
         if self._stages:
             self._stages.relearn()
         else:
-            # Left for the stages, which announce the end of their alarms. It outlasts a restart.
-            self._restored = self._restored | {RELEARN: np.array(True)}
+            (alarms := self._idle_alarms()).relearn()
+            self._memory.keep("alarms", alarms.checkpoint())
+            self._memory.keep("monitor", {})
 
     def checkpoint(self) -> Checkpoint:
         """What must outlast a restart: identities, baselines, the learned model, the count."""
-        stages = self._stages.checkpoint() if self._stages else self._restored
-        return stages | _prefixed("continuity", self._continuity.checkpoint())
+        if self._stages:
+            self._stages.leave_in(self._memory)
+        return self._memory.checkpoint() | prefixed("continuity", self.continuity.checkpoint())
 
-    def restore(self, checkpoint: Checkpoint) -> None:
-        """Resume from `checkpoint`. Call it before the first block."""
-        self._restored = checkpoint
-        if saved := _part("continuity", checkpoint):
-            self._continuity.restore(saved)
+    def restore(self, checkpoint: Checkpoint, earlier: Iterable[Event] = ()) -> None:
+        """Resume from `checkpoint`. Call it before the first block.
 
-    def _take(self, admitted: list[Event | Stretch]) -> list[Result]:
+        `earlier` events fill in what it may lack: the mode numbers in use, and when alarms rose.
+        """
+        self._memory = memory = Memory(checkpoint)
+        self.continuity = memory.resume("continuity", Continuity)
+        memory.parts.pop("continuity", None)
+        raised_s = {}
+        for event in earlier:
+            memory.next_mode = max(memory.next_mode, 1 + (event.mode or 0))
+            if event.kind == "alarm":
+                raised_s[event.mode, event.channel] = event.time_s
+        if (alarms := self._idle_alarms()).date(raised_s, else_s=self.continuity.time_s or 0.0):
+            memory.keep("alarms", alarms.checkpoint())
+        if memory.must_relearn:
+            self.relearn()
+
+    def losses(self, now_s: float) -> list[Result]:
+        """Say, once, which parts of the checkpoint were of no use. `process` returns these too."""
+        details, self._memory.losses = self._memory.losses, []
+        return [Event(now_s, now_s, "checkpoint_unusable", detail) for detail in details]
+
+    def _take(self, admitted: Admitted) -> list[Result]:
         results: list[Result] = []
         for item in admitted:
-            if isinstance(item, Event):
-                results.append(item)
-                continue
-            if not self._stages or not self._stages.fit(item.block):
-                stages = _Stages(item.block, self.settings, self._model)
-                if self._stages:
-                    results += self._stages.finish()
-                stages.restore(self._stages.checkpoint() if self._stages else self._restored)
-                self._stages = stages
-            results += self._stages.process(item, self.slowdown)
+            results += [item] if isinstance(item, Event) else self.analyse(item)
         return results
+
+    def _rebuild(self, block: Block) -> list[Result]:
+        """Start stages for this rate and these channels, and return what the old ones owed."""
+        trained = self._model.layout if self._model else None
+        layout = assign_roles(block.rate_hz, block.channels, block.units, self.settings, trained)
+        check_size(layout)
+        check_fit(self._model, layout)
+        results = []
+        if self._stages:
+            results = self._stages.finish()
+            self._stages.leave_in(self._memory)
+            self._stages = None
+        self._memory.follow_renaming(block.channels)
+        self._stages = _Stages(block.channels, layout, self.settings, self._model, self._memory)
+        return results
+
+    def _idle_alarms(self) -> Alarms:
+        return self._memory.resume("alarms", lambda: Alarms(NO_CHANNELS, self.settings))
 
     def _as_block(self, array: ArrayLike) -> Block:
         if self._rate_hz is None:
@@ -104,7 +168,8 @@ class Pipeline:
         samples = samples.reshape(-1, 1) if samples.ndim < 2 else samples
         if not self._columns and samples.shape[1] > MAX_CHANNELS:
             raise InputError(
-                f"The array has shape {samples.shape}; (time, channel) is needed. Transpose it."
+                f"The array has shape {samples.shape}; (time, channel) is needed, with at most "
+                f"{MAX_CHANNELS:,} channels. Transpose it, or pick fewer."
             )
         self._columns = self._columns or tuple(f"ch{i + 1}" for i in range(samples.shape[1]))
         block = _checked(Block(samples, self._rate_hz, self._columns, self._array_index))
@@ -115,28 +180,45 @@ class Pipeline:
 class _Stages:
     """The stages for one rate and channel list."""
 
-    def __init__(self, first: Block, settings: StreamSettings, model: Model | None) -> None:
-        self._form = first.rate_hz, first.channels
-        self.layout = layout = assign_roles(
-            first.rate_hz, first.channels, first.units, settings, model.layout if model else None
-        )
-        self._columns = [
-            np.array([first.channels.index(name) for name in names], dtype=np.intp)
-            for names in (layout.responses, layout.forces, layout.context)
-        ]
+    def __init__(
+        self,
+        channels: tuple[str, ...],
+        layout: Layout,
+        settings: StreamSettings,
+        model: Model | None,
+        memory: Memory,
+    ) -> None:
+        self.layout = layout
         self.health = SensorHealth(layout)
-        self.tracker = Tracker(layout, settings)
-        self.monitor = PredictionMonitor(layout, settings, model)
-        self.alarms = Alarms(layout, settings)
+        self.tracker = memory.resume("tracker", lambda: Tracker(layout, settings))
+        self.monitor = memory.resume("monitor", lambda: PredictionMonitor(layout, settings, model))
+        self.alarms = memory.resume("alarms", lambda: Alarms(layout, settings))
+        self.waits_until = np.inf  # the position up to which absent channels may come back
+        self._channels, self._offered = channels, tuple[str, ...]()
+        self._has_modes = False
 
-    def fit(self, block: Block) -> bool:
-        return self._form == (block.rate_hz, block.channels)
+    def accept(self, stretch: Stretch) -> bool:
+        """Whether these samples have the same rate, and the same channels or some of them."""
+        offered, layout = stretch.block.channels, self.layout
+        if stretch.block.rate_hz != layout.rate_hz:
+            return False
+        if offered == self._offered:
+            return True
+        if tuple(filter(set(offered).__contains__, self._channels)) != offered:
+            return False
+        roles = layout.responses, layout.forces, layout.context
+        self._offered, self._columns = offered, [Columns(role, among=offered) for role in roles]
+        waits_s = zip((ABSENT_S, ABSENT_S, ABSENT_CONTEXT_S), self._columns, strict=True)
+        wait_s = min((wait_s for wait_s, columns in waits_s if columns.absent), default=np.inf)
+        self.waits_until = stretch.start + wait_s * layout.rate_hz
+        return True
 
     def process(self, stretch: Stretch, slowdown: int) -> list[Result]:
-        by_role = (stretch.block.samples.take(columns, axis=1) for columns in self._columns)
+        by_role = (columns.of(stretch.block.samples) for columns in self._columns)
         segment, faults = self.health.process(Segment(stretch.start, stretch.origin_s, *by_role))
         tracks = self.tracker.process(segment, slowdown)
         scores = self.monitor.process(segment)
+        self._has_modes = self._has_modes or any(isinstance(r, Modes) and r.modes for r in tracks)
         return self.alarms.process(segment, _in_order([*faults, *tracks, *scores]))
 
     def finish(self) -> list[Result]:
@@ -144,25 +226,18 @@ class _Stages:
             None, _in_order([*self.tracker.finish(), *self.monitor.finish()])
         )
 
-    def checkpoint(self) -> Checkpoint:
-        saved: Checkpoint = {}
-        for name, stage in self._lasting().items():
-            saved |= _prefixed(name, stage.checkpoint())
-        return saved
-
-    def restore(self, checkpoint: Checkpoint) -> None:
-        for name, stage in self._lasting().items():
-            if saved := _part(name, checkpoint):
-                stage.restore(saved)
-        if RELEARN in checkpoint:
-            self.relearn()
+    def leave_in(self, memory: Memory) -> None:
+        # Until it follows a mode, a tracker on passing channels knows less than it was given.
+        given = memory.parts.get("tracker")
+        memory.keep("tracker", self.tracker.checkpoint())
+        if given and not self._has_modes:
+            memory.keep("tracker", given)
+        memory.keep("monitor", self.monitor.checkpoint())
+        memory.keep("alarms", self.alarms.checkpoint())
 
     def relearn(self) -> None:
         self.monitor.relearn()
         self.alarms.relearn()
-
-    def _lasting(self) -> dict[str, Tracker | PredictionMonitor | Alarms]:
-        return {"tracker": self.tracker, "monitor": self.monitor, "alarms": self.alarms}
 
 
 def _checked(block: Block) -> Block:
@@ -177,12 +252,3 @@ def _checked(block: Block) -> Block:
 
 def _in_order(results: list[Result | Reading]) -> list[Result | Reading]:
     return sorted(results, key=attrgetter("issued_s"))
-
-
-def _prefixed(name: str, checkpoint: Checkpoint) -> Checkpoint:
-    return {f"{name}.{key}": value for key, value in checkpoint.items()}
-
-
-def _part(name: str, checkpoint: Checkpoint) -> Checkpoint:
-    prefix = f"{name}."
-    return {k.removeprefix(prefix): v for k, v in checkpoint.items() if k.startswith(prefix)}

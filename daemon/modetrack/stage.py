@@ -6,9 +6,35 @@ from typing import Any
 from numpy.typing import NDArray
 
 from modetrack_sources.block import Floats
+from modetrack_sources.errors import InputError
+from modetrack_sources.limits import MAX_CHANNELS
+
+MAX_CONTEXT_CHANNELS = 100  # each mode's baseline grows with their square
 
 # What a stage must not forget over a restart: numeric or text arrays, never objects.
+# Channel names go under keys that end in "channels", where the pipeline can rename them.
 Checkpoint = dict[str, NDArray[Any]]
+
+
+def version_of(part: Checkpoint, newest: int) -> int:
+    """Each stage numbers its own format. One from a later release is refused."""
+    version = int(part.get("version", 1))
+    if version > newest:
+        raise InputError(f"a newer modetrack wrote it (format {version}; this reads {newest})")
+    return version
+
+
+def prefixed(name: str, part: Checkpoint) -> Checkpoint:
+    return {f"{name}.{key}": value for key, value in part.items()}
+
+
+def parts_of(checkpoint: Checkpoint) -> dict[str, Checkpoint]:
+    """The reverse of `prefixed`, for every name at once."""
+    parts: dict[str, Checkpoint] = {}
+    for key, value in checkpoint.items():
+        name, _, rest = key.partition(".")
+        parts.setdefault(name, {})[rest] = value
+    return parts
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +46,20 @@ class Layout:
     forces: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     units: tuple[tuple[str, str], ...] = ()  # (channel, unit), where the source states one
+
+
+def check_size(layout: Layout) -> None:
+    count = len(layout.responses) + len(layout.forces) + len(layout.context)
+    if count > MAX_CHANNELS:
+        raise InputError(
+            f"There are {count:,} channels, and the limit is {MAX_CHANNELS:,}. "
+            "Pick some with --channels."
+        )
+    if len(layout.context) > MAX_CONTEXT_CHANNELS:
+        raise InputError(
+            f"There are {len(layout.context):,} context channels, and the limit is "
+            f"{MAX_CONTEXT_CHANNELS}. Pick some with --context."
+        )
 
 
 @dataclass(frozen=True, slots=True)

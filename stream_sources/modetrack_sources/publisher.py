@@ -23,6 +23,8 @@ QUEUE_MESSAGES = 1000
 LOSSLESS_QUEUE_MESSAGES = 16
 GREETING_S = 1.0  # a live sender waits this long for the daemon, then starts without it
 LINGER_S = 5.0
+# TCP tries a broken link ever more seldom, for up to two minutes. A new connection is quicker.
+DEAD_LINK_S, CONNECT_S = 10.0, 2.0
 
 
 class Publisher:
@@ -33,8 +35,8 @@ class Publisher:
     daemon as a gap.
 
     With `lossless`, it waits up to `timeout_s` for a daemon, `send` waits for room, and `close`
-    returns once the daemon has processed every sample. If the daemon goes away, they raise
-    ConnectionError; if it cannot process the stream, `close` raises InputError with its reason.
+    returns once the daemon has processed and stored every sample. If the daemon goes away, they
+    raise ConnectionError; if it has not kept every sample, InputError gives its reason.
 
     With `bind`, the daemon connects to this endpoint. `server_key` and `secret_key` are the
     daemon's .key file and this sender's .key_secret file, from `modetrack keys`.
@@ -66,6 +68,7 @@ class Publisher:
         self._lossless = lossless
         self._topics: set[bytes] = set()
         self._receipt = b""
+        self._run_samples = 0
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.XPUB)
         try:
@@ -110,6 +113,8 @@ class Publisher:
             wire.check_form(float(block.rate_hz), block.channels, block.units)
         if not 0 <= block.index <= MAX_INDEX - len(block.samples):
             raise InputError(f"index is {block.index}; give a number from 0 to 2^53.")
+        if self._lossless and self._run_samples and block.run != self._next.run:
+            self._end_run()  # each run needs its own receipt
         rows, run = MESSAGE_VALUES // width, self._run_name(block.run)
         for first in range(0, len(block.samples), rows):
             samples = block.samples[first : first + rows]
@@ -125,18 +130,22 @@ class Publisher:
         if self._context.closed:
             return
         try:
-            run = self._run_name(self._next.run)
-            self._receipt = wire.receipt_topic(self.stream, run)
-            self._post(replace(self._next, run=run), end=True)
-            while self._lossless and wire.RECEIPTS in self._topics and self._receipt:
-                self._hear(timeout_s=1.0)
-                if self._receipt:
-                    self._require_daemon()
+            self._end_run()
         finally:
             self._context.destroy(linger=round(1000 * LINGER_S) if self._is_heard() else 0)
 
+    def _end_run(self) -> None:
+        run = self._run_name(self._next.run)
+        self._receipt = wire.receipt_topic(self.stream, run)
+        self._post(replace(self._next, run=run), end=True)
+        self._run_samples = 0
+        while self._lossless and wire.RECEIPTS in self._topics and self._receipt:
+            self._hear(timeout_s=1.0)
+            if self._receipt:
+                self._require_daemon()
+
     def _run_name(self, run: str) -> str:
-        """Differs for each Publisher too, so that a file sent twice is not taken for duplicates."""
+        """Differs for each Publisher too, since each counts its samples from the start."""
         return f"{self._id}-{zlib.crc32(run.encode()):08x}"
 
     def _open(self, bind: bool, server_key: str | Path | None, secret: str | Path | None) -> None:
@@ -146,6 +155,9 @@ class Publisher:
         socket.immediate = self._lossless  # a lost connection then cancels its subscriptions
         socket.ipv6 = "[" in self.endpoint
         socket.tcp_keepalive, socket.tcp_keepalive_idle = 1, 30
+        socket.connect_timeout = round(1000 * CONNECT_S)
+        if not self._lossless:  # giving up a connection loses what was on its way
+            socket.tcp_maxrt = round(1000 * DEAD_LINK_S)
         if server_key and secret:
             curve.use_secret_key(socket, Path(secret))
             socket.curve_serverkey = curve.public_key(Path(server_key))
@@ -173,7 +185,7 @@ class Publisher:
                 problem = change[1 + len(self._receipt) :].decode(errors="replace")
                 self._receipt = b""
                 if problem:
-                    raise InputError(f"The daemon could not process the stream. {problem}")
+                    raise InputError(f"The daemon could not take the whole stream. {problem}")
 
     def _is_heard(self) -> bool:
         return any(map(wire.samples_topic(self.stream).startswith, self._topics))
@@ -183,7 +195,9 @@ class Publisher:
             raise ConnectionError(f"The daemon at {self.endpoint} went away before the end.")
 
     def _post(self, block: Block, *, end: bool = False) -> None:
-        frames = wire.encode(wire.Message(self.stream, block, self._lossless, end))
+        self._run_samples += len(block.samples)
+        sent_in_all = self._run_samples if end and self._lossless else None
+        frames = wire.encode(wire.Message(self.stream, block, self._lossless, end, sent_in_all))
         self._hear()
         if self._lossless:
             self._require_daemon()

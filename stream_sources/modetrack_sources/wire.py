@@ -37,6 +37,7 @@ class Message:
     block: Block
     lossless: bool = False  # the sender waits for the daemon, so nothing needs to be skipped
     end: bool = False  # the run is over
+    sent: int | None = None  # with `end`, how many samples the run's messages have held
 
     @property
     def wants_receipt(self) -> bool:
@@ -71,6 +72,8 @@ def encode(message: Message) -> list[bytes]:
         fields["lossless"] = True
     if message.end:
         fields["end"] = True
+    if message.sent is not None:
+        fields["sent"] = message.sent
     return [samples_topic(message.stream), msgpack.packb(fields)]
 
 
@@ -93,7 +96,12 @@ def decode(frames: Sequence[bytes]) -> Message:
     )
     samples = _samples_of(fields, len(channels))
     block = Block(samples, rate_hz, channels, index, run, time_s, units)
-    return Message(stream, block, fields.get("lossless") is True, fields.get("end") is True)
+    lossless, end, sent = (
+        fields.get("lossless") is True,
+        fields.get("end") is True,
+        fields.get("sent"),
+    )
+    return Message(stream, block, lossless, end, sent if type(sent) is int else None)
 
 
 def check_form(

@@ -109,14 +109,29 @@ def test_weather_far_outside_the_baseline_is_reported_as_that():
     assert not events(passed)
 
 
-def test_the_regression_outlasts_a_restart_but_not_a_change_of_context_channels():
-    alarms = compensating()
-    feed(alarms, bridge(0.01)[:5000], thermometer)
-    same, other = compensating(), compensating(("humidity",))
-    for each in (same, other):
-        each.restore(alarms.checkpoint())
-    assert kinds(feed(same, bridge(0.01)[5000:], thermometer)) == ["alarm"]
-    assert modes(feed(other, bridge(0.01)[5000:5100], thermometer))[-1].compensated_hz is None
+def test_the_regression_outlasts_a_restart_and_a_spell_with_other_context_channels():
+    alarms, other, same = compensating(), compensating(("humidity",)), compensating()
+    feed(alarms, bridge(0.01)[:4000], thermometer)
+    other.restore(alarms.checkpoint())
+    passed = feed(other, bridge(0.01)[4000:6000], lambda t: [50 + t % 7])
+    assert modes(passed)[-1].compensated_hz is None
+    assert not events(passed, "alarm", "baseline_learned")
+    same.restore(other.checkpoint())
+    (alarm,) = events(feed(same, bridge(0.01)[6000:], thermometer), "alarm", "baseline_learned")
+    assert "after compensation" in alarm.detail
+    assert same.checkpoint()["context_channels"].tolist() == ["temperature"]
+
+
+def test_a_channel_that_shows_once_costs_a_half_learned_baseline_nothing():
+    def readings(t):
+        return [*thermometer(t), 50 if t == 2500 else np.nan]
+
+    alarms, more = compensating(), compensating(("temperature", "humidity"))
+    feed(alarms, bridge(0.01)[:2500], thermometer)
+    more.restore(alarms.checkpoint())
+    learned, alarm = events(feed(more, bridge(0.01)[2500:], readings), "alarm", "baseline_learned")
+    assert learned.time_s == pytest.approx(DAY_S, abs=2)
+    assert alarm.time_s > LOSS_S and "after compensation" in alarm.detail
 
 
 def test_the_last_reading_before_a_long_outage_is_not_trusted():

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -60,13 +62,22 @@ def test_a_fixed_limit_on_the_error_needs_no_baseline():
     assert (alarm.time_s, cleared.time_s) == (22, 69)
 
 
-def test_an_alarm_on_a_channel_that_is_removed_is_cleared():
-    alarms, results = stage(baseline_s=300), scored(TRIPLED, 450)
-    assert kinds(feed(alarms, results)) == ["alarm"]
+def test_an_alarm_on_a_channel_that_is_removed_stands_until_relearning():
+    alarms, results = stage(baseline_s=300, max_relative_error=0.2), scored(TRIPLED, 450)
+    first = events(feed(alarms, results))[0]
     fewer = Alarms(Layout(1.0, ("a2",)), StreamSettings())
     fewer.restore(alarms.checkpoint())
-    (cleared,) = events(feed(fewer, [live(500.0, {})]))
-    assert (cleared.kind, cleared.channel) == ("alarm_cleared", "a1")
+    (again,) = events(feed(fewer, [live(500.0, {})]))
+    assert again == replace(first, issued_s=500.0)
+    fewer.relearn()
+    assert kinds(feed(fewer, [live(501.0, {})])) == ["alarm_cleared"]
+
+
+def test_a_predictor_learned_on_the_damage_does_not_end_the_alarm():
+    results = scored(during(400, 500, 3.0, 1.0), 2000)
+    assert kinds(feed(stage(baseline_s=300), results)) == ["alarm", "alarm_cleared"]
+    results = with_events(results, (499, "predictor_learned", None))
+    assert kinds(feed(stage(baseline_s=300), results)) == ["alarm"]
 
 
 def test_a_newly_learned_predictor_gets_a_new_baseline():

@@ -1,5 +1,6 @@
 import io
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from alarms_feed import during, events, feed, kinds, live, stage, tracked, with_
 from modetrack import InputError
 from modetrack.alarms.stage import MOST_MODES
 from modetrack.results import Modes
+from modetrack.stage import Reading
 
 FOREVER = np.inf
 
@@ -149,16 +151,34 @@ def test_a_half_learned_baseline_goes_on_after_a_restart():
 
 def test_an_alarm_is_repeated_after_a_restart_and_can_then_clear():
     alarms, results = stage(baseline_s=300), tracked(during(400, 700, 3.8, 4.0), 1200)
-    feed(alarms, results[:600])
+    (first,) = events(feed(alarms, results[:600]))
     again, cleared = events(feed(restarted(alarms, baseline_s=300), results[600:]))
-    assert (again.kind, again.time_s, cleared.kind) == ("alarm", 600, "alarm_cleared")
+    assert (again, cleared.kind) == (replace(first, issued_s=600), "alarm_cleared")
 
 
-def test_an_alarm_is_cleared_when_a_restart_voids_its_baseline():
-    alarms, results = stage(baseline_s=300), tracked(during(400, 700, 3.8, 4.0), 700)
+def test_a_new_context_channel_leaves_the_alarm_and_its_baseline_alone():
+    alarms, results = stage(baseline_s=300), tracked(during(400, 1000, 3.8, 4.0), 1500)
     feed(alarms, results[:600])
     changed = restarted(alarms, context=("temperature",))
-    assert kinds(feed(changed, results[600:], lambda t: [20.0])) == ["alarm_cleared"]
+    passed = feed(changed, results[600:], lambda t: [20 + np.sin(t)])
+    again, cleared = events(passed, "alarm", "alarm_cleared", "baseline_learned")
+    assert again.time_s < 600 and cleared.time_s > 1000
+
+
+def test_a_baseline_judges_alike_when_a_later_tracker_reads_in_shorter_cells():
+    """The frequency swings in 40 s, so a mean over a minute is calm, and one over 8 s is not."""
+
+    def take(alarms, start_s, end_s, cell_s):
+        passed = []
+        for t in np.arange(start_s, end_s, cell_s).tolist():
+            hz = 4 * (1 + 0.02 * np.sin(2 * np.pi * t / 40))
+            reading = Reading(t, 1, cell_s, np.log(hz), cell_s / 0.003**2)
+            passed += alarms.process(None, [live(t, {1: hz}), reading])
+        return passed
+
+    alarms = stage(baseline_s=5000)
+    assert kinds(take(alarms, 0, 5200, 1.0), "alarm", "baseline_learned") == ["baseline_learned"]
+    assert not events(take(restarted(alarms), 5200, 5500, 1 / 32))
 
 
 def test_a_checkpoint_from_a_newer_release_is_refused():
@@ -206,6 +226,14 @@ def test_passing_identities_neither_pile_up_nor_push_out_a_baseline():
     feed(alarms, [live(float(t), {t: 9.0}) for t in range(350, 350 + 2 * MOST_MODES)])
     assert len(alarms.checkpoint()["modes"]) == MOST_MODES
     assert kinds(feed(alarms, tracked(lambda t: 3.8, 2100, start_s=2000))) == ["alarm"]
+
+
+def test_a_mode_in_alarm_is_never_forgotten(monkeypatch):
+    monkeypatch.setattr("modetrack.alarms.stage.MOST_MODES", 1)
+    alarms = stage(baseline_s=300)
+    raised = events(feed(alarms, tracked(during(400, 700, 3.8, 4.0), 600)))
+    assert not events(feed(alarms, [live(float(t), {t: 9.0}) for t in range(600, 610)]))
+    assert alarms.standing() == raised != []
 
 
 def test_limits_in_the_wrong_order_are_refused():

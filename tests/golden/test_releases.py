@@ -15,7 +15,7 @@ from golden.make import END_S, EPOCH_S, LOSS, RATE_HZ, SETTINGS, deck, model_inp
 from modetrack import Pipeline
 from modetrack.pbp import Model
 from modetrack.results import Errors, Modes
-from modetrack.service import checkpoints
+from modetrack.service import checkpoint_file
 from modetrack_sources import wire
 from modetrack_sources.files import open_recording
 from support import modetrack
@@ -36,7 +36,7 @@ def facts(release):
 def resumed(release, losses, seconds):
     """What follows from the checkpoint if the deck's two modes now have these losses."""
     pipeline = Pipeline(baseline_s=300, modes=[{"name": "torsion", "near_hz": 5}])
-    pipeline.restore(checkpoints.unpack((release / "deck.checkpoint").read_bytes())[1])
+    pipeline.restore(checkpoint_file.unpack((release / "deck.checkpoint").read_bytes())[1])
     return pipeline.process(deck(lambda _: losses, END_S, END_S + seconds, seed=1))
 
 
@@ -71,6 +71,8 @@ def test_a_daemon_goes_on_in_its_state_folder_and_exports_every_old_row(release,
     (state / "history.sqlite").write_bytes(history)
     later = deck(lambda _: (0, LOSS), END_S + 10, END_S + 70, seed=2)
     with Daemon(tmp_path, SETTINGS) as daemon:
+        (alarm,) = json.loads(daemon.get("/api/latest?stream=deck")[1])["alarms"]
+        assert alarm["time_s"] == facts["alarms"][0]["time_s"]
         with daemon.publisher("deck", rate_hz=RATE_HZ, channels=later.channels) as publisher:
             publisher.send_block(later)
         assert daemon.metric("mode_alarm", mode=str(facts["alarms"][0]["mode"])) == 1

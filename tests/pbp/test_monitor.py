@@ -94,13 +94,24 @@ def test_the_learned_model_outlasts_a_restart_until_relearned(rig):
     assert not rig.errors(rig.feed(second, later))
 
 
-def test_a_checkpoint_of_another_rate_is_dropped(ambient):
-    first = ambient.monitor()
+def test_the_learned_model_outlasts_a_spell_at_another_rate(ambient):
+    first, last = ambient.monitor(), ambient.monitor()
     ambient.feed(first, ambient.samples(100))
     second = PredictionMonitor(replace(ambient.layout, rate_hz=60.0), StreamSettings(), None)
     second.restore(first.checkpoint())
-    assert first.checkpoint()
-    assert not second.checkpoint()
+    assert not ambient.errors(ambient.feed(second, ambient.samples(10)))
+    last.restore(second.checkpoint())
+    assert ambient.errors(ambient.feed(last, ambient.samples(10)))
+
+
+def test_the_learned_model_goes_on_with_the_responses_that_are_left(rig):
+    first, later = rig.monitor(), rig.samples(30, seed=1)
+    rig.feed(first, rig.samples(150))
+    layout = replace(rig.layout, responses=("new", *rig.layout.responses[1:]))
+    second = PredictionMonitor(layout, StreamSettings(), None)
+    second.restore(first.checkpoint())
+    whole, part = (rig.errors(rig.feed(each, later, 10**10))[-1] for each in (first, second))
+    assert part.channels == whole.channels[1:]
 
 
 @pytest.mark.parametrize(

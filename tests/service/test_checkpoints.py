@@ -1,7 +1,9 @@
+from contextlib import suppress
+
 import numpy as np
 import pytest
 
-from modetrack.service import checkpoints
+from modetrack.service import checkpoint_file
 from modetrack.service.state import file_name
 
 ARRAYS = {
@@ -19,7 +21,7 @@ FORMAT_1 = bytes.fromhex(
 
 
 def test_arrays_come_back_as_they_were_and_writable():
-    stream, arrays = checkpoints.unpack(checkpoints.pack("a b", ARRAYS))
+    stream, arrays = checkpoint_file.unpack(checkpoint_file.pack("a b", ARRAYS))
     assert stream == "a b"
     for key, array in ARRAYS.items():
         np.testing.assert_array_equal(arrays[key], array, strict=True)
@@ -27,21 +29,23 @@ def test_arrays_come_back_as_they_were_and_writable():
 
 
 def test_the_first_format_still_reads():
-    assert checkpoints.unpack(FORMAT_1)[1]["x"].tolist() == [1.0, 2.0]
+    assert checkpoint_file.unpack(FORMAT_1)[1]["x"].tolist() == [1.0, 2.0]
 
 
-def test_any_cut_and_any_changed_byte_is_noticed():
-    content = checkpoints.pack("s", ARRAYS)
+def test_any_cut_and_any_changed_byte_is_noticed_and_costs_only_the_parts_it_touches():
+    content = checkpoint_file.pack("s", {f"{name}.x": array for name, array in ARRAYS.items()})
     for at in range(len(content)):
         changed = content[:at] + bytes([content[at] ^ 0x10]) + content[at + 1 :]
-        for damaged in (content[:at], changed):
-            with pytest.raises(ValueError, match=r"not a checkpoint|checksum|newer"):
-                checkpoints.unpack(damaged)
+        kept = checkpoint_file.unpack(changed)[1]
+        assert sorted(key.partition(".")[2] for key in kept) == ["unreadable", *"xxxx"]
+        with suppress(ValueError):  # not one part is whole
+            kept = checkpoint_file.unpack(content[:at])[1]
+            assert len(kept) == len(ARRAYS) and "strided.unreadable" in kept
 
 
 def test_a_newer_format_is_refused_as_that():
     with pytest.raises(ValueError, match="a newer modetrack wrote it"):
-        checkpoints.unpack(checkpoints.HEADER.pack(checkpoints.MAGIC, 2, 0))
+        checkpoint_file.unpack(checkpoint_file.HEADER.pack(checkpoint_file.MAGIC, 99, 0) + bytes(9))
 
 
 def test_file_names_differ_even_where_case_does_not_count():

@@ -13,7 +13,7 @@ import numpy as np
 
 from daemon_process import Daemon
 from modetrack.results import Modes
-from modetrack.service import checkpoints
+from modetrack.service import checkpoint_file
 from modetrack.service.history import HistoryReader
 from modetrack_sources.simulated import ModalStructure
 from support import modetrack, program, unavailable
@@ -124,9 +124,9 @@ def test_a_running_stream_is_saved_again_and_again_and_bad_checkpoints_are_set_a
 
         content = path.read_bytes()
         path.write_bytes(content[:-100] + bytes(100))
-        _, arrays = checkpoints.unpack(content)
+        _, arrays = checkpoint_file.unpack(content)
         unfit = {key: value for key, value in arrays.items() if key != "alarms.modes"}
-        path.with_stem("unfit").write_bytes(checkpoints.pack("unfit", unfit))
+        path.with_stem("unfit").write_bytes(checkpoint_file.pack("unfit", unfit))
         daemon.start()
         identities(daemon)
         structure = ModalStructure()

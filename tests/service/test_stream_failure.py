@@ -26,7 +26,7 @@ def test_a_pipeline_that_breaks_rests_then_resumes_from_its_checkpoint(
         stream, began_s = Stream("s", Setup(config), storage), time.monotonic()
         assert "predictor_learned" in events(0, 5000, began_s)
         with monkeypatch.context() as broken:
-            broken.setattr(Pipeline, "process", lambda *_, **__: 1 / 0)
+            broken.setattr(Pipeline, "analyse", lambda *_, **__: 1 / 0)
             assert "ZeroDivisionError" in events(5000, 5100, began_s)["stream_error"].detail
         assert not events(5100, 5200, began_s)
         resumed = events(5200, 10_000, time.monotonic() + RETRY_AFTER_S)

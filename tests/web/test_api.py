@@ -44,12 +44,12 @@ def test_alarms_and_faults_are_listed_until_they_end(api, board):
     assert ([alarm["mode"] for alarm in stream["alarms"]], stream["faults"]) == ([2], [])
 
 
-def test_values_of_the_old_channels_go_when_the_channels_change(api, board):
+def test_values_of_the_old_channels_go_when_the_channels_change_but_not_their_alarms(api, board):
     board.update("a", LAYOUT, [modes(0.0, 5.0, kind="live"), errors(0.0, 0.1), prediction(0, 9)])
     board.update("a", LAYOUT, [Event(0, 0, "alarm", "", None, "tip")])
     board.update("a", Layout(50.0, ("other",)), [])
     latest = api.latest({"stream": "a"})
-    assert latest["alarms"] == []
+    assert len(latest["alarms"]) == 1
     assert (latest["modes"], latest["errors"], latest["prediction"]) == ([], None, None)
 
 

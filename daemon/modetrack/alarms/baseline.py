@@ -6,11 +6,13 @@ Every mean and moment is weighted by precision.
 """
 
 from dataclasses import dataclass
-from functools import cache
+from math import isclose
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from modetrack.stage import Checkpoint
 from modetrack_sources.block import Floats
 
 # In cells. Half an octave apart, so that some window holds any step with under 10 % to spare.
@@ -24,6 +26,7 @@ CONTEXT = slice(VALUE + 1, None)
 
 GROWTH = 1.12  # of a baseline that is still learning, between its updates
 FEWEST_WINDOWS = 8  # a variance from fewer independent windows says next to nothing
+ROUNDING = 1e-6  # a context that spreads less than this share of its mean is constant
 SIGNIFICANT_SLOPE = 4.0  # standard errors; a slope fitted to noise would wreck later values
 
 
@@ -79,7 +82,7 @@ class Reference:
 def _whitening(mean: Floats, covariance: Floats) -> Floats:
     """The context's principal components, less those that are constant or repeat another."""
     spread = np.sqrt(np.maximum(np.diag(covariance)[CONTEXT], 0))
-    spread[spread <= 1e-6 * np.abs(mean[CONTEXT])] = np.inf  # no more than rounding
+    spread[spread <= ROUNDING * np.abs(mean[CONTEXT])] = np.inf
     power, axes = np.linalg.eigh(covariance[CONTEXT, CONTEXT] / np.outer(spread, spread))
     distinct = power > 1e-6
     whiten = np.zeros((len(mean), np.count_nonzero(distinct)))
@@ -88,12 +91,24 @@ def _whitening(mean: Floats, covariance: Floats) -> Floats:
     return whiten
 
 
-@cache
-def _needed(columns: int) -> NDArray[np.bool_]:
-    regressed = (np.arange(columns) == ONE) | (np.arange(columns) >= VALUE)
-    needed = np.tile(np.outer(regressed, regressed), (len(WINDOWS), 1, 1))
-    needed[0, ONE] = needed[:, ONE, NOISE] = needed[0, NOISE, SECONDS] = True
-    return needed
+def _regressed(columns: int) -> tuple[Any, ...]:
+    """Picks, for every window, the products of 1, VALUE and the context."""
+    chosen = np.r_[ONE, VALUE:columns]
+    return slice(None), chosen[:, None], chosen
+
+
+def varied_context(products: Floats) -> NDArray[np.bool_]:
+    """Which context channels have moved in any of these stored baselines."""
+    weight, sums = products[:, 0, :1, 0], products[:, 0, 0, 2:]
+    squares = np.diagonal(products[:, 0], axis1=1, axis2=2)[:, 2:]
+    return np.asarray((weight * squares - sums**2 > (ROUNDING * sums) ** 2).any(axis=0))
+
+
+def with_context(products: Floats, columns: list[int | None]) -> Floats:
+    """Stored baselines over these of their context channels. None is a new one."""
+    padded = np.pad(products, [(0, 0), (0, 0), (0, 1), (0, 1)])
+    chosen = np.array([0, 1, *(-1 if column is None else 2 + column for column in columns)])
+    return padded[:, :, chosen[:, None], chosen]
 
 
 def seconds_in(moments: Floats) -> float:
@@ -108,6 +123,7 @@ class Baseline:
         self.adopted = self._candidate = self.moments.copy()
         self.reference: Reference | None = None
         self.complete = False
+        self.cell_s = 0.0  # how long its cells were
 
     @property
     def seconds(self) -> float:
@@ -117,7 +133,8 @@ class Baseline:
     def cells(self) -> int:
         return round(float(self.moments[0, ONE, NOISE]))
 
-    def learn(self, means: Floats) -> None:
+    def learn(self, means: Floats, cell_s: float) -> None:
+        self.cell_s += (cell_s - self.cell_s) / (self.cells + 1)
         weighted = means / means[:, NOISE, None]
         self.moments[: len(means)] += weighted[:, :, None] * means[:, None, :]
 
@@ -135,13 +152,40 @@ class Baseline:
             self.adopt(self._candidate)
             self._candidate = self.moments.copy()
 
-    def packed(self) -> Floats:
-        """Those of the moments in force, or else gathered so far, that a fit reads."""
-        return (self.adopted if self.reference else self.moments)[_needed(self.moments.shape[1])]
+    def wander(self, cell_s: float) -> Floats:
+        """Of windows of cells this long. It depends on a window's duration, however that is cut."""
+        assert self.reference
+        if isclose(cell_s, self.cell_s, rel_tol=0.1):
+            return self.reference.wander
+        spans_s = self.cell_s * WINDOWS
+        return np.asarray(np.interp(cell_s * WINDOWS, spans_s, self.reference.wander))
 
-    def unpack(self, packed: Floats, *, in_force: bool) -> None:
-        self.moments[_needed(self.moments.shape[1])] = packed
-        if in_force:
+    def assume(self, column: int, value: float) -> None:
+        """Take a context column to have had this value in every cell so far."""
+        for moments in (self.moments, self.adopted, self._candidate):
+            moments[:, column] = value * moments[:, ONE]
+            moments[:, :, column] = value * moments[:, :, ONE]
+        if self.reference:
+            self.reference = Reference.fit(self.adopted)
+
+    def checkpoint(self) -> Checkpoint:
+        """The moments in force, or else gathered so far, weighted by the inverse of NOISE."""
+        moments = self.adopted if self.reference else self.moments
+        return {
+            "products": moments[_regressed(moments.shape[1])],
+            "cells": moments[:, ONE, NOISE],
+            "seconds": np.array(seconds_in(moments)),
+            "cell_s": np.array(self.cell_s),
+            "in_force": np.array(self.reference is not None),
+            "complete": np.array(self.complete),
+        }
+
+    def restore(self, saved: Checkpoint) -> None:
+        self.moments[_regressed(self.moments.shape[1])] = saved["products"]
+        self.moments[:, ONE, NOISE] = saved["cells"]
+        self.moments[0, NOISE, SECONDS] = saved["seconds"]
+        self.cell_s, self.complete = float(saved["cell_s"]), bool(saved["complete"])
+        if saved["in_force"]:
             self.adopt(self.moments)
 
     def discard_recent(self) -> None:

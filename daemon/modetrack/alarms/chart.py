@@ -4,7 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from modetrack.alarms.baseline import GUESS, LEVEL, NOISE, ONE, SECONDS, VALUE, WINDOWS, Reference
+from modetrack.alarms.baseline import (
+    GUESS,
+    LEVEL,
+    NOISE,
+    ONE,
+    SECONDS,
+    VALUE,
+    WINDOWS,
+    Baseline,
+    Reference,
+)
 from modetrack_sources.block import Floats
 
 # A month of a few modes holds some million independent windows, most of them short. Those see only
@@ -53,21 +63,21 @@ class Chart:
         means[:, SECONDS], means[:, NOISE] = sums[:, SECONDS], 1 / sums[:, ONE]
         return means
 
-    def judge(self, means: Floats, reference: Reference, *, sudden_only: bool) -> Shift | None:
+    def judge(self, means: Floats, baseline: Baseline, cell_s: float) -> Shift | None:
         """Update `out_of_control`, and return the shift at the moment when it becomes true.
 
-        With `sudden_only`, a shift must stand out from the level of late as well.
+        While the baseline still learns, a shift must stand out from the level of late as well.
         """
-        if self._cells < FEWEST_CELLS:
+        if self._cells < FEWEST_CELLS or not (reference := baseline.reference):
             return None
         shifts = whole = means @ reference.residual
-        if sudden_only:
+        if not baseline.complete:
             sudden = shifts - (means[:, LEVEL] - reference.mean[VALUE])
             shifts = np.where(np.abs(sudden) < np.abs(shifts), sudden, shifts)
         sizes = shifts if self._rises_only else np.abs(shifts)
         if not self.out_of_control and sizes.max() <= self._smallest:
             return None
-        plain = means[:, NOISE] + reference.wander[: len(means)] + reference.mean_variance
+        plain = means[:, NOISE] + baseline.wander(cell_s)[: len(means)] + reference.mean_variance
         sigmas = np.sqrt(plain + _context_variance(means, reference))
         limits = self._limits(sigmas)
         beyond = (sizes > limits)[_CHARTED].any()

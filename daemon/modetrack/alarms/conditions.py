@@ -14,13 +14,15 @@ FAMILIAR = 0.9  # the novelty below which an unfamiliar input has ended
 class Conditions:
     """The state of one stream that all its watches share."""
 
-    def __init__(self, layout: Layout, baseline_s: float | None) -> None:
+    def __init__(
+        self, layout: Layout, baseline_s: float | None, absent: tuple[str, ...] = ()
+    ) -> None:
         self.baseline_s = baseline_s
         self.started_s = nan  # when the baseline began
         self.tick_s = shortest_reading_s(baseline_s)
-        self.context = Context(layout)
-        self.context_values = [0.0] * len(layout.context)  # 0 for a channel that has had none
-        self.stale = bool(layout.context)
+        self.context = Context(layout, absent)
+        self.context_values = [0.0] * len(self.context.names)  # 0 for a channel that has had none
+        self.stale = self.context.stale()
         self._forces = set(layout.forces)
         self._faulty: set[str] = set()
         self._sensors_changed_s = self._sensors_changed_before_s = -inf
@@ -55,7 +57,7 @@ class Conditions:
         """Bring `context_values` up to `now_s`. `far`: the last ones were unlike a baseline."""
         events = self.context.advance(now_s)
         self.context_values = [0.0 if isnan(value) else value for value in self.context.values]
-        self.stale = self.context.stale
+        self.stale = self.context.stale()
         if self._unfamiliar_context.update(beyond=far, well_inside=not far):
             kind, detail = "familiar_context", "the context is within the baseline's range again"
             if far:

@@ -1,6 +1,6 @@
 """The newest reading of each context channel, however seldom readings come."""
 
-from math import isnan, nan
+from math import nan
 
 import numpy as np
 
@@ -14,21 +14,22 @@ SLOWEST_PACE_S = 3600.0  # assumed until a second reading; a longer pause was an
 
 
 class Context:
-    def __init__(self, layout: Layout) -> None:
-        self._names, self._rate_hz = layout.context, layout.rate_hz
-        self.values = [nan] * len(self._names)  # NaN until the first reading
-        self.overdue: set[str] = set()
-        self._read_at = [-1] * len(self._names)  # a position in the stream
-        self._pause = [0] * len(self._names)  # in samples
+    """`absent` channels are those of a baseline that the stream no longer has. They come last."""
+
+    def __init__(self, layout: Layout, absent: tuple[str, ...] = ()) -> None:
+        self.names, self._rate_hz = layout.context + absent, layout.rate_hz
+        self.values = [nan] * len(self.names)  # NaN until the first reading
+        self.overdue = set(absent)
+        self._present = layout.context
+        self._read_at = [-1] * len(self.names)  # a position in the stream
+        self._pause = [0] * len(self.names)  # in samples
         self._segment: Segment | None = None
         self._taken = 0
 
-    @property
-    def stale(self) -> bool:
-        """Whether any value is overdue or from before a restart, or there is none at all."""
-        pairs = zip(self.values, self._read_at, strict=True)
-        fresh = [read_at >= 0 for value, read_at in pairs if not isnan(value)]
-        return bool(self.overdue) or not (fresh and all(fresh))
+    def stale(self) -> list[int]:
+        """The channels whose value is overdue or from before a restart, or that have none."""
+        pairs = enumerate(zip(self.names, self._read_at, strict=True))
+        return [i for i, (name, read_at) in pairs if read_at < 0 or name in self.overdue]
 
     def offer(self, segment: Segment) -> None:
         """Make `segment` the one from which `advance` reads."""
@@ -43,7 +44,7 @@ class Context:
         position = round((now_s - segment.origin_s) * self._rate_hz)
         self._take(segment, position + 1 - segment.start)
         events = []
-        for name, read_at, pause in zip(self._names, self._read_at, self._pause, strict=True):
+        for name, read_at, pause in zip(self._present, self._read_at, self._pause, strict=False):
             silent_s = (position - read_at) / self._rate_hz
             pause_s = min(pause / self._rate_hz or SLOWEST_PACE_S, SLOWEST_PACE_S)
             overdue = read_at >= 0 and silent_s > max(OVERDUE_PAUSES * pause_s, OVERDUE_S)

@@ -1,21 +1,23 @@
 """The pipeline's last stage: it names modes, compensates them, and raises and clears alarms."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import compress
 from math import inf, isnan, nan
 
 import numpy as np
 
+from modetrack.alarms.baseline import WINDOWS, varied_context, with_context
 from modetrack.alarms.conditions import Conditions
+from modetrack.alarms.latch import Latch
+from modetrack.alarms.migration import VERSION, up_to_date
 from modetrack.alarms.names import match_names
 from modetrack.alarms.watches import ErrorWatch, ModeWatch, Watch
 from modetrack.results import Errors, Event, Mode, Modes, Result
 from modetrack.settings import StreamSettings
-from modetrack.stage import Checkpoint, Layout, Reading, Segment
-from modetrack_sources.errors import InputError
+from modetrack.stage import Checkpoint, Layout, Reading, Segment, parts_of
 
-VERSION = 1
 BASELINE_GONE = "is no longer judged against its old baseline"
-MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotten
+MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotten; never an alarm
 
 
 class Alarms:
@@ -32,7 +34,7 @@ class Alarms:
         self._tracked: dict[int, Mode] = {}  # the newest live values
         self._errors_s = self._context_s = -inf
         self._errors_step_s = inf
-        self._context_unread = len(layout.context)
+        self._context_unread = list(range(len(layout.context)))
         self._annotates = bool(settings.modes or layout.context)
         self._restored = self._relearned = False
 
@@ -47,9 +49,9 @@ class Alarms:
             passed += self._announce(results[0].issued_s)
         for result in results:
             if isinstance(result, Modes):
-                events = self._note_live(result) if result.kind == "live" else ()
+                if result.kind == "live":
+                    self._note_live(result)
                 passed.append(self._annotate(result) if self._annotates else result)
-                passed += events
                 continue
             if isinstance(result, Reading):
                 passed += self._watch_reading(result)
@@ -58,20 +60,35 @@ class Alarms:
             if isinstance(result, Errors):
                 passed += self._watch_errors(result)
             elif isinstance(result, Event):
-                passed += self._note_event(result)
+                self._note_event(result)
         return passed
 
     def relearn(self) -> None:
         """Forget the baselines, and the alarms that rest on them. Names and fixed limits stay."""
         self._conditions.started_s, self._relearned = nan, True
+        self._conditions.context.overdue &= set(self._layout.context)
         for watch in self._watches():
             watch.relearn()
+            if watch.mode not in self._tracked and watch.channel not in self._layout.responses:
+                watch.limit = Latch()  # no evidence would ever end its alarm
+
+    def standing(self) -> list[Event]:
+        """The alarms that are on, each at the time when it rose."""
+        return [w.standing(w.alarm_s) for w in self._watches() if w.alarm and w.is_held_up]
+
+    def date(self, raised_s: Mapping[tuple[int | None, str | None], float], else_s: float) -> bool:
+        """Give a time, by mode and channel, to alarms saved without one. True if there were any."""
+        undated = [watch for watch in self._watches() if watch.alarm and isnan(watch.alarm_s)]
+        for watch in undated:
+            watch.alarm_s = raised_s.get((watch.mode, watch.channel), else_s)
+        return bool(undated)
 
     def checkpoint(self) -> Checkpoint:
         saved: Checkpoint = {
             "version": np.array(VERSION),
+            "windows": WINDOWS,
             "started_s": np.array(self._conditions.started_s),
-            "context": np.array(self._layout.context, dtype=str),
+            "context_channels": np.array(self._conditions.context.names, dtype=str),
             "context_values": np.array(self._conditions.context.values),
             "modes": np.array(list(self._modes), dtype=np.int64),
             "first_hz": np.array([watch.first_hz for watch in self._modes.values()]),
@@ -84,29 +101,38 @@ class Alarms:
         return saved
 
     def restore(self, saved: Checkpoint) -> None:
-        """Resume. Other context channels need another regression, so the modes then relearn."""
-        if int(saved["version"]) > VERSION:
-            raise InputError("These baselines were saved by a newer modetrack. Upgrade it.")
-        same_context = tuple(saved["context"].tolist()) == self._layout.context
-        if same_context:
-            self._conditions.started_s = float(saved["started_s"])
-            self._conditions.context.values = saved["context_values"].tolist()
-            self._context_unread = int(np.isnan(saved["context_values"]).sum())
+        """Resume. What was learned of a channel that has gone is kept for its return."""
+        saved = up_to_date(saved)
+        if not np.array_equal(saved["windows"], WINDOWS):
+            raise ValueError("its baselines are of other windows")
+        modes, errors = (parts_of(saved).get(group, {}) for group in ("mode", "error"))
+        columns = self._restore_context(saved)
+        if modes:
+            modes["products"] = with_context(modes["products"], columns)
         for row, mode in enumerate(saved["modes"].tolist()):
-            watch = ModeWatch(mode, float(saved["first_hz"][row]), self._conditions)
-            self._modes[mode] = watch
-            if same_context:
-                watch.restore(_row(saved, "mode.", row))
-            else:
-                watch.alarm = str(saved["mode.alarm"][row])  # so that its end is announced
+            self._modes[mode] = ModeWatch(mode, float(saved["first_hz"][row]), self._conditions)
+            self._modes[mode].restore(_row(modes, row))
         for row, channel in enumerate(saved["channels"].tolist()):
-            if channel in self._errors:
-                self._errors[channel].restore(_row(saved, "error.", row))
-            elif alarm := str(saved["error.alarm"][row]):
+            if channel not in self._errors and (errors["seconds"][row] or errors["alarm"][row]):
                 self._errors[channel] = ErrorWatch(channel, None)
-                self._errors[channel].alarm = alarm
+            if channel in self._errors:
+                self._errors[channel].restore(_row(errors, row))
         self._rename()
         self._restored = True
+
+    def _restore_context(self, saved: Checkpoint) -> list[int | None]:
+        """Returns where each of the context channels lies among the saved ones, if it does."""
+        names, values = saved["context_channels"].tolist(), saved["context_values"].tolist()
+        varied = (
+            compress(names, varied_context(saved["mode.products"])) if len(saved["modes"]) else ()
+        )
+        absent = tuple(name for name in varied if name not in self._layout.context)
+        self._conditions = Conditions(self._layout, self._conditions.baseline_s, absent)
+        self._conditions.started_s, context = float(saved["started_s"]), self._conditions.context
+        columns = [names.index(name) if name in names else None for name in context.names]
+        context.values = [nan if column is None else values[column] for column in columns]
+        self._context_unread = np.flatnonzero(np.isnan(context.values)).tolist()
+        return columns
 
     def _watches(self) -> list[Watch]:
         return [*self._modes.values(), *self._errors.values()]
@@ -117,14 +143,14 @@ class Alarms:
         for watch in self._watches():
             events += watch.clear(now_s, BASELINE_GONE)
             if watch.alarm and self._restored:
-                detail = f"is still in alarm from before a restart, when it {watch.alarm}"
-                events.append(watch.event(now_s, "alarm", detail))
+                events.append(watch.standing(now_s))
         self._restored = self._relearned = False
         return events
 
-    def _note_live(self, live: Modes) -> list[Event]:
+    def _note_live(self, live: Modes) -> None:
         before, self._tracked = self._tracked, {mode.mode: mode for mode in live.modes}
-        return [] if before.keys() == self._tracked.keys() else self._admit(live)
+        if before.keys() != self._tracked.keys():
+            self._admit(live)
 
     def _watch_reading(self, reading: Reading) -> list[Event]:
         now_s, conditions, events = reading.issued_s, self._conditions, []
@@ -134,18 +160,15 @@ class Alarms:
             events += self._modes[reading.mode].take(reading, live, conditions)
         return events
 
-    def _admit(self, live: Modes) -> list[Event]:
-        events = []
+    def _admit(self, live: Modes) -> None:
         for mode in live.modes:
             if mode.mode not in self._modes:
                 self._modes[mode.mode] = ModeWatch(mode.mode, mode.frequency_hz, self._conditions)
-        lost = [mode for mode in self._modes if mode not in self._tracked]
+        lost = [m for m, watch in self._modes.items() if m not in self._tracked and not watch.alarm]
         lost.sort(key=lambda mode: self._modes[mode].worth())
         for identity in lost[: max(len(self._modes) - MOST_MODES, 0)]:
-            if (watch := self._modes.pop(identity)).alarm:
-                events.append(watch.event(live.issued_s, "alarm_cleared", "is no longer tracked"))
+            del self._modes[identity]
         self._rename()
-        return events
 
     def _rename(self) -> None:
         first_hz = {mode: watch.first_hz for mode, watch in self._modes.items()}
@@ -157,13 +180,11 @@ class Alarms:
         self._context_s = now_s
         far = any(self._modes[mode].far_context for mode in self._tracked)
         events = self._conditions.read_context(now_s, far=far)
-        if self._context_unread:
-            unread = sum(map(isnan, self._conditions.context.values))
-            if unread < self._context_unread:  # the rows so far hold a made-up zero
-                for watch in self._modes.values():
-                    if not watch.baseline.complete and not watch.alarm:
-                        watch.relearn()
-            self._context_unread = unread
+        values = self._conditions.context.values
+        for channel in [channel for channel in self._context_unread if not isnan(values[channel])]:
+            self._context_unread.remove(channel)
+            for watch in self._modes.values():
+                watch.assume_context(channel, values[channel])
         return events
 
     def _annotate(self, result: Modes) -> Modes:
@@ -194,20 +215,17 @@ class Alarms:
                     events += watch.take(error, seconds, now_s, conditions)
         return events
 
-    def _note_event(self, event: Event) -> list[Event]:
-        events = []
-        if event.kind == "predictor_learned":  # the errors so far were another model's
+    def _note_event(self, event: Event) -> None:
+        if event.kind == "predictor_learned":
             for watch in self._errors.values():
-                watch.relearn()
-                events += watch.clear(event.issued_s, BASELINE_GONE)
+                watch.change_predictor()
         elif event.kind in ("sensor_fault", "sensor_recovered"):
             self._conditions.note_sensor(event)
             # A fault takes a moment to show, and until then it looks like a prediction error.
             for channel, watch in self._errors.items():
                 if event.channel == channel or event.channel in self._layout.forces:
                     watch.chart.restart()
-        return events
 
 
-def _row(saved: Checkpoint, prefix: str, row: int) -> Checkpoint:
-    return {k.removeprefix(prefix): v[row] for k, v in saved.items() if k.startswith(prefix)}
+def _row(watches: Checkpoint, row: int) -> Checkpoint:
+    return {key: values[row] for key, values in watches.items()}

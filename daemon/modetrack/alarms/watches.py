@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from math import exp, expm1, hypot, inf, log
+from math import exp, expm1, hypot, inf, log, nan
 
 import numpy as np
 
@@ -49,12 +49,13 @@ class Watch(ABC):
 
     def __init__(self, columns: int, *, smallest: float, rises_only: bool) -> None:
         self._columns, self._smallest, self._rises_only = columns, smallest, rises_only
-        self.alarm = ""  # why it is on
-        self._limit = Latch()
+        self.alarm, self.alarm_s = "", nan  # why it is on, and since when
+        self.limit = Latch()
         self.relearn()
 
     def relearn(self) -> None:
         self.baseline = Baseline(self._columns)
+        self.stranded = False  # its alarm rests on a baseline that nothing is measured against now
         self._level: float | None = None
         self.chart = Chart(self._columns, smallest=self._smallest, rises_only=self._rises_only)
 
@@ -71,44 +72,58 @@ class Watch(ABC):
     def event(self, now_s: float, kind: str, detail: str) -> Event:
         return Event(now_s, now_s, kind, f"{self.subject} {detail}", self.mode, self.channel)
 
+    @property
+    def is_held_up(self) -> bool:
+        return self.chart.out_of_control or self.limit.on
+
+    def standing(self, now_s: float) -> Event:
+        """The alarm that is on, at the time when it rose."""
+        detail = f"{self.subject} {self.alarm}"
+        return Event(self.alarm_s, now_s, "alarm", detail, self.mode, self.channel)
+
     def clear(self, now_s: float, detail: str) -> list[Event]:
         """End the alarm, if it is on and nothing holds it up."""
-        if not self.alarm or self.chart.out_of_control or self._limit.on:
+        if not self.alarm or self.is_held_up:
             return []
-        self.alarm = ""
+        self.alarm, self.alarm_s = "", nan
         return [self.event(now_s, "alarm_cleared", detail)]
 
     def checkpoint(self) -> Checkpoint:
-        baseline, chart = self.baseline, self.chart
-        flags = bool(baseline.reference), baseline.complete, chart.out_of_control, self._limit.on
-        return {
-            "moments": baseline.packed(),
-            "flags": np.array(flags),
-            "calm_cells": np.array(chart.calm_cells),
+        return self.baseline.checkpoint() | {
+            "out_of_control": np.array(self.chart.out_of_control),
+            "beyond_limit": np.array(self.limit.on),
+            "stranded": np.array(self.stranded),
+            "calm_cells": np.array(self.chart.calm_cells),
             "alarm": np.array(self.alarm),
+            "alarm_s": np.array(self.alarm_s),
         }
 
     def restore(self, saved: Checkpoint) -> None:
-        baseline, chart = self.baseline, self.chart
-        in_force, baseline.complete, chart.out_of_control, self._limit.on = saved["flags"].tolist()
-        baseline.unpack(saved["moments"], in_force=in_force)
-        chart.calm_cells, self.alarm = int(saved["calm_cells"]), str(saved["alarm"])
+        self.baseline.restore(saved)
+        self.chart.out_of_control = bool(saved["out_of_control"])
+        self.chart.calm_cells = int(saved["calm_cells"])
+        self.limit.on, self.stranded = bool(saved["beyond_limit"]), bool(saved["stranded"])
+        self.alarm, self.alarm_s = str(saved["alarm"]), float(saved["alarm_s"])
 
     def _raise(self, now_s: float, detail: str, conditions: Conditions) -> list[Event]:
-        self.alarm = detail
-        return [self.event(now_s, "alarm", detail + conditions.caveat())]
+        detail += conditions.caveat()
+        if not self.alarm:
+            self.alarm, self.alarm_s = detail, now_s
+        return [self.event(now_s, "alarm", detail)]
 
-    def _chart(self, row: Floats, now_s: float, conditions: Conditions) -> list[Event]:
+    def _chart(
+        self, row: Floats, cell_s: float, now_s: float, conditions: Conditions
+    ) -> list[Event]:
         baseline, reference, events = self.baseline, self.baseline.reference, []
         learning = not baseline.complete
         if reference and learning:
             row[LEVEL] = self._follow_level(row, reference)
         means = self.chart.push(row)
-        if reference and (shift := self.chart.judge(means, reference, sudden_only=learning)):
+        if reference and (shift := self.chart.judge(means, baseline, cell_s)):
             baseline.discard_recent()
             events = self._raise(now_s, self._describe_shift(shift, reference), conditions)
         if learning and not self.chart.out_of_control:
-            baseline.learn(means)
+            baseline.learn(means, cell_s)
             if learned := self._conclude(now_s, conditions):
                 seconds = seconds_in(baseline.adopted)
                 detail = f"{self._describe_baseline(learned)}, learned over {seconds:.0f} s"
@@ -168,6 +183,12 @@ class ModeWatch(Watch):
         """Orders lost modes by what forgetting them would cost."""
         return self.baseline.reference is not None, self._seen_s
 
+    def assume_context(self, channel: int, value: float) -> None:
+        """A channel has had its first reading. The cells so far hold a made-up zero for it."""
+        self.baseline.assume(CONTEXT.start + channel, value)
+        if not self.baseline.complete:
+            self.chart.restart()
+
     def take(self, reading: Reading, live: Mode, conditions: Conditions) -> list[Event]:
         now_s, self._live = reading.issued_s, live
         self._seen_s, self._followed_s = now_s, self._followed_s + reading.seconds
@@ -176,7 +197,7 @@ class ModeWatch(Watch):
         if sound:
             row = self._row(reading, conditions)
             if conditions.trust_modes(now_s, reading.seconds):
-                events += self._chart(row, now_s, conditions)
+                events += self._chart(row, reading.seconds, now_s, conditions)
         if self.alarm:
             events += self.clear(now_s, f"is back at {live.frequency_hz:.4g} Hz")
         return events
@@ -189,12 +210,12 @@ class ModeWatch(Watch):
         value = reading.log_hz - log(self.first_hz)
         row = np.array([1.0, seconds, noise, 0.0, 0.0, value, *conditions.context_values])
         if conditions.context_values and self.baseline.reference:
-            self._compensate(row, self.baseline.reference, stale=conditions.stale)
+            self._compensate(row, self.baseline.reference, conditions.stale)
         return row
 
-    def _compensate(self, row: Floats, reference: Reference, *, stale: bool) -> None:
+    def _compensate(self, row: Floats, reference: Reference, stale: list[int]) -> None:
         """Work out the context's effect, and mark in `row` how much of it is a guess."""
-        if stale:
+        if stale and (len(stale) == len(row[CONTEXT]) or reference.slope[CONTEXT][stale].any()):
             row[CONTEXT], row[GUESS] = reference.mean[CONTEXT], 1.0
             self.compensation, self.far_context = None, False
             return
@@ -208,7 +229,7 @@ class ModeWatch(Watch):
     def _check_limits(
         self, reading: Reading, conditions: Conditions, *, sound: bool
     ) -> list[Event]:
-        if not self.named and not self._limit.on:
+        if not self.named and not self.limit.on:
             return []
         low, high = (self.named.min_hz, self.named.max_hz) if self.named else (None, None)
         frequency_hz, low, high = self._live.frequency_hz, low or 0.0, high or inf
@@ -216,8 +237,8 @@ class ModeWatch(Watch):
         doubt_hz = 2 * self._live.frequency_std_hz
         beyond = inside_hz < (0 if sound else -doubt_hz)  # a young or held value is less sure
         well_inside = inside_hz > min(doubt_hz, (high - low) / 4)
-        changed = self._limit.update(beyond=beyond, well_inside=well_inside)
-        if not (changed and self._limit.on):
+        changed = self.limit.update(beyond=beyond, well_inside=well_inside)
+        if not (changed and self.limit.on):
             return []
         side, limit_hz = ("below", low) if frequency_hz < low else ("above", high)
         detail = (
@@ -261,6 +282,13 @@ class ErrorWatch(Watch):
     def subject(self) -> str:
         return f"the prediction error of {self.channel}"
 
+    def change_predictor(self) -> None:
+        """Another model's errors need another baseline, and cannot end this one's alarm."""
+        if self.chart.out_of_control:
+            self.stranded = True
+        else:
+            self.relearn()
+
     def take(
         self, error: ChannelError, seconds: float, now_s: float, conditions: Conditions
     ) -> list[Event]:
@@ -274,14 +302,15 @@ class ErrorWatch(Watch):
         value = sorted(self._recent)[ERROR_MEDIAN // 2]
         events = []
         beyond, well_inside = relative > self._most, relative < 0.9 * self._most
-        if self._limit.update(beyond=beyond, well_inside=well_inside) and self._limit.on:
+        if self.limit.update(beyond=beyond, well_inside=well_inside) and self.limit.on:
             detail = (
                 f"is {relative:.1%}, above its fixed limit of {self._most:.1%}, "
                 f"{_since(RAISE_AFTER * seconds)}"
             )
             events = self._raise(now_s, detail, conditions)
         row = np.array([1.0, seconds, ERROR_NOISE, 0.0, 0.0, value])
-        events += self._chart(row, now_s, conditions)
+        if not self.stranded:
+            events += self._chart(row, seconds, now_s, conditions)
         if self.alarm:
             events += self.clear(now_s, "is back within its limits")
         return events

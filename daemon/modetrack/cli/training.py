@@ -15,7 +15,7 @@ from modetrack.pbp.model import mismatch
 from modetrack.pbp.records import Progress
 from modetrack.roles import assign_roles
 from modetrack.settings import StreamSettings
-from modetrack.stage import Layout
+from modetrack.stage import Layout, check_size
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import Recording, open_recording
@@ -42,6 +42,7 @@ def read_records(
         recording = open_recording(path, rate_hz=rate_hz)
         try:
             found = assign_roles(recording.rate_hz, recording.channels, recording.units, settings)
+            check_size(found)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         if layout is None:

@@ -7,8 +7,9 @@ JITTER_S = 0.05  # an offset below this is left alone, so exact stamps give exac
 SLEW = 0.05  # seconds of correction per second: covers a rate of 1,000 Hz declared as 1,024
 RATE_TOLERANCE = 1e-3  # several times the error of a poor crystal
 RATE_WINDOW_S = 1000.0  # long enough for that tolerance to outgrow STEP_S
-CRYSTAL_DRIFT = 2e-4
 NETWORK_DELAY_S = 1.0
+ARRIVAL_WINDOW_S = 3.0
+LIVE_PACES = (0.8, 1.25)  # of real time; else it is a pause, a backlog or a file
 
 Finding = tuple[str, str]  # an event's kind and detail
 
@@ -16,37 +17,57 @@ Finding = tuple[str, str]  # an event's kind and detail
 class SampleClock:
     """The clock of one run: position p was sampled at `origin_s + p / rate_hz`."""
 
-    def __init__(self, rate_hz: float, position: int, time_s: float) -> None:
-        self.rate_hz = rate_hz
+    def __init__(
+        self, rate_hz: float, position: int, time_s: float, *, stamped: bool = False
+    ) -> None:
+        self.rate_hz, self.is_stamped = rate_hz, stamped
         self.origin_s = time_s - position / rate_hz
         self.stamped_rate_hz: float | None = None  # set while the stamps contradict `rate_hz`
         self.newest_stamp_s = -math.inf
-        self._first = self._newest = position
+        self._newest = position
         self._pace = 1.0  # seconds of stamps per second of samples
         self._window = position, time_s
         self._doubted = False
         self._jump: tuple[float, float] | None = None  # a slip and its span, not yet explained
+        self._arrivals = position, math.nan  # the first of a window
+        self._least_delay_s = self._drift_s = 0.0  # in that window; what is left to take out
+        self._drifts = False
 
     def time_s(self, position: int) -> float:
         return self.origin_s + position / self.rate_hz
 
-    def follow_arrival(self, position: int, arrived_s: float) -> None:
-        """Without stamps, take out only the slow drift that a crystal can explain."""
-        if self.newest_stamp_s > -math.inf:
-            return
-        span_s, self._newest = (position - self._newest) / self.rate_hz, position
-        offset_s = arrived_s - self.time_s(position)
-        if (
-            NETWORK_DELAY_S
-            < abs(offset_s)
-            < CRYSTAL_DRIFT * (position - self._first) / self.rate_hz
-        ):
-            self.origin_s += math.copysign(min(CRYSTAL_DRIFT * span_s, abs(offset_s)), offset_s)
+    def follow_arrival(self, position: int, arrived_s: float) -> Finding | None:
+        """Without stamps, keep to the arrivals for as long as they come at a live pace.
+
+        The network only ever delays, so the least delay of a window is the clock's own error.
+        """
+        if self.is_stamped:
+            return None
+        most_s, self._newest = SLEW * (position - self._newest) / self.rate_hz, position
+        slewed_s = min(max(self._drift_s, -most_s), most_s)
+        self.origin_s += slewed_s
+        self._drift_s -= slewed_s
+        delay_s = arrived_s - self.time_s(position)
+        offset_s = self._least_delay_s = min(self._least_delay_s - slewed_s, delay_s)
+        passed_s = arrived_s - self._arrivals[1]
+        if 0 <= passed_s < ARRIVAL_WINDOW_S:
+            return None
+        pace = (position - self._arrivals[0]) / self.rate_hz / passed_s
+        self._arrivals, self._least_delay_s = (position, arrived_s), delay_s
+        if not LIVE_PACES[0] < pace < LIVE_PACES[1] or abs(offset_s) <= NETWORK_DELAY_S:
+            return None
+        if abs(offset_s) > 2 * NETWORK_DELAY_S:
+            self.origin_s += offset_s
+            self._least_delay_s, self._drift_s = delay_s - offset_s, 0.0
+            return "clock_step", f"the samples have no time_s, and arrive {offset_s:+.1f} s off"
+        known, self._drifts, self._drift_s = self._drifts, True, offset_s
+        detail = "the samples have no time_s and their count drifts, so their arrival dates them"
+        return None if known else ("clock_drift", detail)
 
     def follow_stamp(self, position: int, stamp_s: float) -> Finding | None:
         span_s = (position - self._newest) / self.rate_hz
         slip_s = stamp_s - self.newest_stamp_s - span_s * self._pace
-        self._newest, self.newest_stamp_s = position, stamp_s
+        self._newest, self.newest_stamp_s, self.is_stamped = position, stamp_s, True
         if slip_s == math.inf:
             self._window = position, stamp_s
             slip_s = stamp_s - self.time_s(position)

@@ -23,19 +23,31 @@ CHANCE = math.log(1e-9)  # a run of equal values this unlikely is blanked before
 CLIPPED_SHARE = 0.02  # of samples on one rail; a sampled Gaussian almost never repeats its extreme
 COARSE_REPEATS = 0.2  # a converter this coarse repeats every value, its extremes too
 FADED_POWER = 1e-4  # of a channel's usual power beside the others: far below any node of a mode
+USUAL_RISE = 4.0  # the most that a sample counts toward the usual power, or a knock would rule it
+# A faded channel is alive at another scale if it sounds as it did, or moves with another channel.
+LISTENING = 8  # times the patience: 512 samples or more, whose correlations scatter by 0.05
+SAME_SOUND, MOVES_WITH = 0.15, 0.3
+WHITE_SOUND = (-0.5, 0.0, 0.0)  # the autocorrelations of the steps of white noise
+LAGS = len(WHITE_SOUND)
 SPIKE_POWER = 100.0  # the most that one step counts, or a spike would make the others seem dead
 LARGEST = 1e100  # loggers write such numbers for "no value", and their squares would overflow
 
 # Columns of the state, which has one row per channel.
 LAST, RUN, REPEATS, ABSENT, HIGH, LOW, RAILED, POWER, USUAL, SEEN, FAULT, CALM = range(12)
+HEARD, SOUNDS, PARTNER, SHARED, THEIRS, OWN = range(12, 18)  # sums of one spell of listening
+STEPS, LAGGED, SOUND = 18, 19 + LAGS, 19 + 2 * LAGS  # the first of several columns each
 
 
 class SensorHealth:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._patience = max(PATIENCE_SAMPLES, round(PATIENCE_S * layout.rate_hz))
-        self._state = np.zeros((len(layout.responses), CALM + 1))
+        self._state = np.zeros((len(layout.responses), SOUND + LAGS))
         self._state[:, HIGH], self._state[:, LOW] = -np.inf, np.inf
+
+    @property
+    def all_faulty(self) -> bool:
+        return bool(self._state[0, FAULT] and self._state[:, FAULT].all())
 
     def process(self, segment: Segment) -> tuple[Segment, list[Event]]:
         """Return the segment with NaN for faulty responses, and an event for each change."""
@@ -68,13 +80,30 @@ def _screen(samples: Floats, state: Floats, patience: int, changes: NDArray[np.i
         for c in range(len(state)):
             s = state[c]
             fault = _observe(samples[t, c], s, patience)
+            others = 1.0
             if len(state) > 1 and s[USUAL] > 0 and s[SEEN] > 8 * patience and not fault:
                 own = s[POWER] / s[USUAL]
                 others = (total - own) / (len(state) - 1)
                 if own < FADED_POWER * min(others, 1.0) and others > 0.1:
                     fault = FADED
-            if not fault and not s[FAULT]:
-                s[USUAL] += (s[POWER] - s[USUAL]) / min(s[SEEN] + 1, 200.0 * patience)
+            if fault == FADED and s[FAULT] == FADED:
+                _listen_beside(s, state, c)
+            elif fault:
+                _forget_spell(s)
+            elif not s[FAULT]:
+                power = (
+                    min(s[POWER], USUAL_RISE * s[USUAL])
+                    if s[SEEN] > patience and s[USUAL]
+                    else s[POWER]
+                )
+                s[USUAL] += (power - s[USUAL]) / min(s[SEEN] + 1, 200.0 * patience)
+            if s[HEARD] >= LISTENING * patience:
+                if not s[FAULT]:
+                    _learn_sound(s)
+                elif s[FAULT] == FADED and _is_alive(s):
+                    s[USUAL] = s[POWER] / min(others, 1.0)
+                s[PARTNER] += 1
+                _forget_spell(s)
             s[CALM] = 0 if fault else s[CALM] + 1
             changes[t, c] = -1
             if (fault and not s[FAULT]) or (s[FAULT] and s[CALM] >= patience):
@@ -100,6 +129,7 @@ def _observe(value: float, s: Floats, patience: int) -> int:
     if s[RUN] >= patience:
         return DEAD if value == 0 else STUCK
     s[SEEN] += 1
+    _listen(step, s)
     if s[SEEN] % (4 * patience) == 0:  # a rail may lie below the peaks of healthier times
         s[HIGH], s[LOW] = -np.inf, np.inf
     if value > s[HIGH] or value < s[LOW]:
@@ -114,3 +144,49 @@ def _observe(value: float, s: Floats, patience: int) -> int:
     # A rail matters only if it is hit far more often than an ordinary value repeats.
     clipped = s[RAILED] > CLIPPED_SHARE + 2 * s[REPEATS] and s[REPEATS] < COARSE_REPEATS
     return CLIPPED if clipped and s[RUN] == 0 else HEALTHY
+
+
+@compiled
+def _listen(step: float, s: Floats) -> None:
+    for lag in range(LAGS, 0, -1):
+        s[STEPS + lag] = s[STEPS + lag - 1]
+        s[LAGGED + lag - 1] += step * s[STEPS + lag]
+    s[STEPS] = step
+    s[OWN] += step * step
+    s[HEARD] += 1
+
+
+@compiled
+def _listen_beside(s: Floats, state: Floats, channel: int) -> None:
+    """Compare with one other channel in each spell, taking them in turn."""
+    other = (channel + 1 + int(s[PARTNER]) % (len(state) - 1)) % len(state)
+    if not state[other, FAULT]:
+        theirs = state[other, STEPS]  # a later channel has not yet taken in this sample
+        s[SHARED] += theirs * s[STEPS + (other > channel)]
+        s[THEIRS] += theirs * theirs
+
+
+@compiled
+def _forget_spell(s: Floats) -> None:
+    s[HEARD] = s[SHARED] = s[THEIRS] = s[OWN] = 0
+    s[LAGGED : LAGGED + LAGS] = 0
+
+
+@compiled
+def _learn_sound(s: Floats) -> None:
+    if s[OWN]:
+        s[SOUNDS] += 1
+        for lag in range(LAGS):
+            s[SOUND + lag] += (s[LAGGED + lag] / s[OWN] - s[SOUND + lag]) / min(s[SOUNDS], 16.0)
+
+
+@compiled
+def _is_alive(s: Floats) -> bool:
+    from_usual = from_white = 0.0
+    for lag in range(LAGS):
+        now = s[LAGGED + lag] / s[OWN]
+        from_usual += (now - s[SOUND + lag]) ** 2
+        from_white += (now - WHITE_SOUND[lag]) ** 2
+    if s[SOUNDS] and from_usual < max(SAME_SOUND**2, from_white / 4):
+        return True
+    return bool(s[SHARED] ** 2 > MOVES_WITH**2 * s[OWN] * s[THEIRS])

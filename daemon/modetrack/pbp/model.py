@@ -4,7 +4,7 @@ import json
 import zipfile
 import zlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields
 from math import isclose, isfinite
 from pathlib import Path
 from typing import Any, Self
@@ -29,6 +29,19 @@ MAX_BYTES = 2**29  # unpacked; the largest real model is a hundredth of it
 RATE_TOLERANCE = 1e-4
 PREDICTORS: dict[str, type[Predictor]] = {
     kind.method: kind for kind in (HorizonPredictor, PaperPredictor, ResonatorPredictor)
+}
+
+# Each part's keys in the file, in the order of its constructor's arguments. They are the format,
+# and stay as they are when a field is renamed.
+KEYS: dict[type, tuple[str, ...]] = {
+    HorizonPredictor: ("horizon", "centre", "scale", "maps"),
+    PaperPredictor: ("input_basis", "low", "high", "particles", "outputs", "output_bases"),
+    ResonatorPredictor: (
+        *("force_centre", "force_scale", "centre", "scale", "poles", "entry", "sense"),
+        *("readout", "particles", "values", "degree"),
+    ),
+    Validation: ("samples", "settling", "rmse", "relative_error", "levels", "rmse_at_levels"),
+    InputRange: ("loudest", "quietest", "loudest_response", "unexcited"),
 }
 
 
@@ -113,21 +126,32 @@ class Model:
             raise InputError(f"{path} is not a whole model. Make one with `train`.") from None
 
     def to_arrays(self) -> Checkpoint:
+        layout = {
+            "rate_hz": self.layout.rate_hz,
+            "responses": self.layout.responses,
+            "forces": self.layout.forces,
+            "units": self.layout.units,
+        }
         arrays = {
             VERSION_KEY: np.array(VERSION),
-            "layout": np.array(json.dumps(asdict(self.layout))),
+            "layout": np.array(json.dumps(layout)),
             "method": np.array(self.predictor.method),
             "window": np.array(self.window),
         }
-        for name in ("predictor", "validation", "input_range"):
-            part = getattr(self, name)
-            arrays |= {f"{name}.{f.name}": np.asarray(getattr(part, f.name)) for f in fields(part)}
+        parts: dict[str, Any] = {
+            "predictor": self.predictor,
+            "validation": self.validation,
+            "input_range": self.input_range,
+        }
+        for name, part in parts.items():
+            for key, field in zip(KEYS[type(part)], fields(part), strict=True):
+                arrays[f"{name}.{key}"] = np.asarray(getattr(part, field.name))
         return arrays
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, Any]) -> Self:
         def part(name: str, kind: Any) -> Any:
-            values = (arrays[f"{name}.{field.name}"] for field in fields(kind))
+            values = (arrays[f"{name}.{key}"] for key in KEYS[kind])
             return kind(*(value if value.ndim else value.item() for value in values))
 
         try:

@@ -1,7 +1,10 @@
 """The pipeline's stage that predicts the responses and scores them."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from modetrack.conditioning.columns import Columns
 from modetrack.pbp.baseline import Baseline
 from modetrack.pbp.model import Model, Run, mismatch
 from modetrack.pbp.records import Record
@@ -15,15 +18,19 @@ from modetrack_sources.errors import InputError
 NO_SKILL = 0.95  # a relative error above this on every channel: the baseline was sensor noise
 
 
+def check_fit(model: Model | None, layout: Layout) -> None:
+    if model and (difference := mismatch(model.layout, layout)):
+        raise InputError(
+            f"The model does not fit this stream: {difference} as in training. "
+            "Use the same settings as in training, or train on records of this stream."
+        )
+
+
 class PredictionMonitor:
     """Works a window at a time, so neither results nor cost depend on the size of the blocks."""
 
     def __init__(self, layout: Layout, settings: StreamSettings, model: Model | None) -> None:
-        if model and (difference := mismatch(model.layout, layout)):
-            raise InputError(
-                f"The model does not fit this stream: {difference} as in training. "
-                "Use the same settings as in training, or train on records of this stream."
-            )
+        check_fit(model, layout)
         self._layout, self._baseline_s, self._supplied = layout, settings.baseline_s, bool(model)
         self._window = model.window if model else window_length(layout.rate_hz)
         self._responses = np.empty((self._window, len(layout.responses)))
@@ -31,6 +38,7 @@ class PredictionMonitor:
         self._filled, self._next, self._origin_s, self._follows = 0, -1, 0.0, False
         self._scorer = _Scorer(model, layout) if model else None
         self._baseline = None if model else Baseline(layout, self._baseline_s)
+        self._learned: Model | None = None  # even one that does not fit now, until another is
 
     def process(self, segment: Segment) -> list[Result]:
         results: list[Result] = []
@@ -54,18 +62,30 @@ class PredictionMonitor:
         return self._close()
 
     def relearn(self) -> None:
+        self._learned = None
         if not self._supplied:
             self._scorer, self._baseline = None, Baseline(self._layout, self._baseline_s)
 
     def checkpoint(self) -> Checkpoint:
-        learned = self._scorer and not self._supplied and not self._baseline
-        return self._scorer.model.to_arrays() if self._scorer and learned else {}
+        if self._learned is None:
+            return {}
+        trained = self._learned.layout
+        return self._learned.to_arrays() | {
+            "channels": np.array(trained.responses + trained.forces)
+        }
 
     def restore(self, checkpoint: Checkpoint) -> None:
-        if self._supplied or not checkpoint:
+        """A learned model goes on with those of its responses that the stream still has."""
+        if not checkpoint:
             return
         model = Model.from_arrays(checkpoint)
-        if not mismatch(model.layout, self._layout) and model.window == self._window:
+        if "channels" in checkpoint:
+            model = _renamed(model, checkpoint["channels"].tolist())
+        self._learned, trained = model, model.layout
+        if self._supplied or set(trained.responses).isdisjoint(self._layout.responses):
+            return
+        as_trained = replace(self._layout, responses=trained.responses)
+        if not mismatch(trained, as_trained) and model.window == self._window:
             self._scorer, self._baseline = _Scorer(model, self._layout), None
 
     def _close(self, issued_s: float | None = None) -> list[Result]:
@@ -84,7 +104,7 @@ class PredictionMonitor:
             self._scorer.lead_in(latest.inputs)
             # A model of noise serves only until there is motion to learn from.
             if np.nanmin(model.validation.relative_error) < NO_SKILL:
-                self._baseline = None
+                self._baseline, self._learned = None, model
                 error = np.nanmean(model.validation.relative_error)
                 detail = f"{model.purpose()}, with a relative error of {error:.2g} in validation"
                 results.append(Event(end_s, issued_s, "predictor_learned", detail))
@@ -92,16 +112,25 @@ class PredictionMonitor:
         return results
 
 
+def _renamed(model: Model, channels: list[str]) -> Model:
+    trained = model.layout
+    names = dict(zip(trained.responses + trained.forces, channels, strict=True))
+    split = len(trained.responses)
+    units = tuple((names[name], unit) for name, unit in trained.units if name in names)
+    layout = Layout(trained.rate_hz, (*channels[:split],), (*channels[split:],), units=units)
+    return replace(model, layout=layout)
+
+
 class _Scorer:
-    """Turns windows into results. The stream may order its channels otherwise than the model."""
+    """Turns windows into results. The stream may have other responses, or another order."""
 
     def __init__(self, model: Model, layout: Layout) -> None:
         self.model, self._layout = model, layout
         trained = model.layout
         inputs = layout.forces or layout.responses
-        self._input_order = np.array([inputs.index(n) for n in trained.forces or trained.responses])
-        self._trained_order = np.array([layout.responses.index(n) for n in trained.responses])
-        self._stream_order = np.argsort(self._trained_order)
+        self._inputs = Columns(trained.forces or trained.responses, among=inputs)
+        self._as_trained = Columns(trained.responses, among=layout.responses)
+        self._as_streamed = Columns(layout.responses, among=trained.responses)
         self.restart()
 
     def restart(self) -> None:
@@ -113,8 +142,8 @@ class _Scorer:
 
     def score(self, window: Record, start_s: float, end_s: float, issued_s: float) -> list[Result]:
         model, layout = self.model, self._layout
-        inputs = window.inputs.take(self._input_order, axis=1)
-        predicted = self._run.predict(inputs).take(self._stream_order, axis=1)
+        inputs = self._inputs.of(window.inputs)
+        predicted = self._as_streamed.of(self._run.predict(inputs))
         results: list[Result] = [
             Prediction(
                 start_s, issued_s, layout.rate_hz, layout.responses, predicted, window.responses
@@ -123,8 +152,8 @@ class _Scorer:
         if not self._run.fair:
             return results
         rms = score(predicted, window.responses, model.window)
-        expected = model.validation.expected_error(rms.predicted[self._trained_order])
-        figures = rms.error, rms.measured, expected[self._stream_order]
+        expected = model.validation.expected_error(self._as_trained.of(rms.predicted))
+        figures = rms.error, rms.measured, self._as_streamed.of(expected)
         channels = tuple(
             ChannelError(name, error, error / measured, usual)
             for name, error, measured, usual in zip(

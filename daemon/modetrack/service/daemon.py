@@ -77,9 +77,10 @@ class Daemon:
         self._metrics = Metrics(self._streams, self._board, storage)
         self._metrics.subscriptions.set_function(lambda: len(sockets.subscriptions))
         # Known streams are listed at once, so that one which never comes back shows as silent.
-        known = storage.checkpoints.streams(within_s=FORGET_AFTER_S)
-        for name in (*setup.config.streams, *known):
+        for name in setup.config.streams:
             self._stream(name)
+        self._unlisted = storage.checkpoints.saved()
+        self._list_saved_streams()
         self._server = Server(
             listener,
             routes(self._board, HistoryReader(storage.folder)),
@@ -168,13 +169,12 @@ class Daemon:
             self._pass_on(stream, stream.process(arrival, now_s))
             self._metrics.latency.observe(time.monotonic() - arrival.sent_s)
             if arrival.message.wants_receipt:
-                self._storage.write()
-                self._sockets.send_receipt(arrival.message, stream.problem)
+                self._sockets.send_receipt(arrival.message, stream.receipt(arrival.message))
 
     def _pass_on(self, stream: Stream, results: Sequence[Result]) -> None:
         self._sockets.publish(stream.name, results)
         self._board.update(stream.name, stream.pipeline.layout, results)
-        self._storage.history.add(stream.name, results)
+        self._board.set_alarms(stream.name, stream.alarms)
 
     def _stream(self, name: str) -> Stream | None:
         """The stream of this name, made if there is room or a silent one can give way."""
@@ -185,13 +185,23 @@ class Daemon:
                 if spare is None:
                     return None
                 self._forget(spare)
-            self._streams[name] = Stream(name, self._setup, self._storage)
+            stream = self._streams[name] = Stream(name, self._setup, self._storage)
+            self._pass_on(stream, stream.start())
         return self._streams[name]
+
+    def _list_saved_streams(self) -> None:
+        """Those saved lately or in alarm. A file that cannot be read now is tried again."""
+        for path in self._unlisted.copy():
+            with suppress(OSError):
+                name, in_alarm = self._storage.checkpoints.peek(path.stem)
+                if name and (in_alarm or time.time() - path.stat().st_mtime < FORGET_AFTER_S):
+                    self._stream(name)
+                self._unlisted.remove(path)
 
     def _spare_streams(self) -> list[Stream]:
         named = self._setup.config.streams
-        streams = self._streams.values()
-        return [s for s in streams if s.silent and not s.backlog and s.name not in named]
+        silent = (s for s in self._streams.values() if s.silent and not s.backlog)
+        return [s for s in silent if not s.alarms and s.name not in named]
 
     def _forget(self, stream: Stream) -> None:
         """Its checkpoint stays, so it can come back."""
@@ -219,6 +229,7 @@ class Daemon:
             if stream.idle_s > FORGET_AFTER_S:
                 self._forget(stream)
         self._storage.streams = len(self._streams)
+        self._list_saved_streams()
         self._relearn_on_request()
         self._sockets.renew_silent_links(silent_after_s)
         self._board.problems = self._problems()
@@ -228,13 +239,20 @@ class Daemon:
     def _relearn_on_request(self) -> None:
         for request in state.relearning_requests(self._storage.folder):
             with suppress(OSError):  # a request that cannot be removed must not act again and again
-                request.unlink()
-                name = self._storage.checkpoints.stream_of(request.name)
-                if name and (stream := self._stream(name)):
+                listed = (name for name in self._streams if state.file_name(name) == request.name)
+                name = next(listed, "") or self._storage.checkpoints.peek(request.name)[0]
+                stream = self._stream(name) if name else None
+                if stream or not name:  # else it waits for room
+                    request.unlink()
+                if stream:
                     self._pass_on(stream, stream.relearn())
 
     def _problems(self) -> list[str]:
         problems = [problem for problem in self._storage.problems().values() if problem]
+        # By number only: /healthz needs no token.
+        if count := sum(stream.uses_no_samples for stream in list(self._streams.values())):
+            streams = "1 stream receives" if count == 1 else f"{count} streams receive"
+            problems.append(f"{streams} samples and use{'s' * (count == 1)} none of them.")
         if self._storage.is_hung:
             problems.append("The disk does not answer.")
         if time.monotonic() - self._tended_s > STALLED_S:

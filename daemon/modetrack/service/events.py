@@ -10,12 +10,14 @@ from modetrack.service.logs import LimitedLog
 # These can come with every message. Beyond the allowance, each kind is summed into one event.
 PER_MESSAGE = frozenset({
     "gap", "duplicate", "late", "reordered", "second_sender", "restart", "clock_step",
-    "rate_changed", "channels_changed", "rate_mismatch", "rate_agrees",
+    "rate_changed", "channels_changed", "rate_mismatch", "rate_agrees", "stray",
+    "clock_drift",
 })  # fmt: skip
 BURST = 200
 PER_SECOND = 2.0
 SUM_EVERY_S = 1.0
 WARNINGS = (PER_MESSAGE - {"restart", "rate_agrees"}) | {"alarm", "sensor_fault", "overload"}
+ERRORS = frozenset({"stream_error", "samples_unused", "checkpoint_unusable"})
 
 
 class EventLedger:
@@ -37,7 +39,7 @@ class EventLedger:
         about = {"mode": event.mode, "channel": event.channel}
         self._log.write(
             kind,
-            logging.ERROR if kind == "stream_error" else level,
+            logging.ERROR if kind in ERRORS else level,
             kind,
             stream=self._stream,
             detail=event.detail,
@@ -53,7 +55,7 @@ class EventLedger:
         self._held[kind] = count + 1, total
         return False
 
-    def sums(self, elapsed_s: float = SUM_EVERY_S) -> list[Event]:
+    def sums(self, elapsed_s: float) -> list[Event]:
         self._allowance = min(BURST, self._allowance + PER_SECOND * elapsed_s)
         self._held_s += elapsed_s
         if self._held_s < SUM_EVERY_S:

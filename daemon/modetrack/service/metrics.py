@@ -35,9 +35,13 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
     "dropped_samples_total": (_STREAM, "Samples that the daemon received and had to drop."),
     "duplicate_samples_total": (_STREAM, "Samples that came twice."),
     "late_samples_total": (_STREAM, "Samples that came after they had been counted as lost."),
+    "refused_samples_total": (_STREAM, "Samples of a second sender, or with a wrong index."),
     "events_total": ((*_STREAM, "kind"), "Events."),
     "stream_errors_total": (_STREAM, "Times that the stream's pipeline stopped on an error."),
-    "stream_failed": (_STREAM, "1 while the stream's samples cannot be processed."),
+    "stream_failed": (
+        _STREAM,
+        "1 while the stream's samples cannot be processed, or none is used.",
+    ),
     "stream_silent": (_STREAM, "1 while no samples arrive."),
     "last_sample_timestamp_seconds": (_STREAM, "Unix time at which the newest message arrived."),
     "lag_seconds": (_STREAM, "How long the samples now being processed have waited."),
@@ -118,6 +122,7 @@ def _flow(stream: Stream) -> Iterator[Sample]:
     yield "dropped_samples_total", own, stream.dropped_samples
     yield "duplicate_samples_total", own, counted["duplicate"]
     yield "late_samples_total", own, counted["late"]
+    yield "refused_samples_total", own, counted["second_sender"] + counted["stray"]
     for kind, count in list(stream.events.counts.items()):
         yield "events_total", (stream.name, kind), count
     yield "stream_errors_total", own, stream.events.counts["stream_error"]
@@ -127,14 +132,14 @@ def _flow(stream: Stream) -> Iterator[Sample]:
     yield "lag_seconds", own, stream.overload.lag_s
     yield "slowdown_ratio", own, stream.overload.slowdown
     yield "declared_rate_hertz", own, layout.rate_hz if layout else None
-    yield "stamped_rate_hertz", own, stream.intake.stamped_rate_hz
+    yield "stamped_rate_hertz", own, stream.pipeline.continuity.stamped_rate_hz
 
 
 def _structure(stream: Stream, latest: Latest) -> Iterator[Sample]:
     current = not stream.silent and stream.problem is None
     live, errors = (latest.live, latest.errors) if current else (None, None)
     tracked = {mode.mode: mode for mode in live.modes} if live else {}
-    alarms = list(latest.alarms)
+    alarms = [(alarm.mode, alarm.channel) for alarm in stream.alarms]
     alarmed = {mode for mode, _ in alarms if mode is not None}
     for identity in {*list(stream.modes), *tracked, *alarmed}:
         labels = stream.name, str(identity)

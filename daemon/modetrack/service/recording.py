@@ -41,7 +41,9 @@ class Recordings:
     def __init__(self, state: Path, *, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.problem: str | None = None
+        self.losses = 0  # how often samples were left out
         self._failed_s = 0.0
+        self._unsynced: set[Path] = set()
         self._folder = state / RECORDINGS
         self._queue: deque[tuple[str, str, Stretch]] = deque()
         self._open: dict[str, _File] = {}
@@ -67,15 +69,27 @@ class Recordings:
             for file in self._open.values():
                 self._append(file)
         except OSError as error:
-            self._open.clear()
-            if not self.problem:
-                log.error("recording_not_written", error=str(error))
-            self.problem = f"Raw samples are not being recorded: {error.strerror}."
-            self._failed_s = time.monotonic()
+            self._fail(error)
         else:
             if self.problem and (batch or time.monotonic() - self._failed_s > IDLE_S):
                 log.info("recording_resumed")
                 self.problem = None
+
+    def sync(self) -> None:
+        """Make what was written outlast a power cut."""
+        try:
+            while self._unsynced:
+                with suppress(FileNotFoundError), self._unsynced.pop().open("r+b") as file:
+                    os.fsync(file.fileno())
+        except OSError as error:
+            self._fail(error)
+
+    def _fail(self, error: OSError) -> None:
+        self._open.clear()
+        if not self.problem:
+            log.error("recording_not_written", error=str(error))
+        self.problem = f"Raw samples are not being recorded: {error.strerror}."
+        self._failed_s, self.losses = time.monotonic(), self.losses + 1
 
     def _hold(self, stream: str, count: str, stretch: Stretch) -> None:
         block, file = stretch.block, self._open.get(stream)
@@ -87,7 +101,7 @@ class Recordings:
             file = None
         if file is None:
             self._number += 1
-            began = time.gmtime(min(stretch.origin_s + stretch.start / block.rate_hz, 1e10))
+            began = time.gmtime(min(max(stretch.time_s(), 0), 1e10))
             name = f"{self._number:08d}-{time.strftime('%Y%m%dT%H%M%SZ', began)}.tdms"
             file = self._open[stream] = _File(self._folder / file_name(stream) / name, form, count)
         file.held.append(stretch)
@@ -116,12 +130,14 @@ class Recordings:
             raise
         file.size = self._sizes[file.path] = before + len(segment)
         self._total += len(segment)
+        self._unsynced.add(file.path)
 
     def _make_room(self, size: int, *, keep: Path) -> None:
         while self._total + size > self.max_bytes:
             if (oldest := next((path for path in self._sizes if path != keep), None)) is None:
                 return
             oldest.unlink(missing_ok=True)
+            self._unsynced.discard(oldest)
             self._total -= self._sizes.pop(oldest)
 
 
@@ -147,7 +163,7 @@ def _segment(file: _File) -> bytes:
                 {
                     "modetrack_index": np.int64(first.start),
                     "modetrack_rate_hz": block.rate_hz,
-                    "modetrack_time_s": first.origin_s + first.start / block.rate_hz,
+                    "modetrack_time_s": first.time_s(),
                 },
             ),
         ]

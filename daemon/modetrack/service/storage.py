@@ -3,10 +3,13 @@
 import shutil
 import threading
 import time
+from collections.abc import Callable
+from functools import partial
 
 from modetrack.config import Service
+from modetrack.results import Event
 from modetrack.service.checkpoints import Checkpoints
-from modetrack.service.history import History
+from modetrack.service.history import History, HistoryReader
 from modetrack.service.logs import log
 from modetrack.service.recording import Recordings
 
@@ -24,7 +27,7 @@ class Storage:
         self.checkpoints = Checkpoints(self.folder)
         self.recordings = Recordings(self.folder, max_bytes=0)
         self.set_caps(service)
-        self.streams = 0
+        self.streams = self._faults = 0
         self._written_s = self._committed_s = time.monotonic()
         self._writing, self._closing = threading.Lock(), threading.Event()
         self._thread = threading.Thread(target=self._keep_writing, name="storage", daemon=True)
@@ -33,6 +36,17 @@ class Storage:
     @property
     def is_hung(self) -> bool:
         return time.monotonic() - self._written_s > HUNG_S
+
+    @property
+    def losses(self) -> int:
+        """Rises whenever something that was handed in is given up."""
+        return self.history.losses + self.recordings.losses + self._faults
+
+    def earlier_events(self, stream: str) -> list[Event]:
+        try:
+            return HistoryReader(self.folder).lasting_events(stream)
+        except OSError:
+            return []  # they only back up the checkpoint, and the writer reports the trouble
 
     def set_caps(self, service: Service) -> None:
         self.history.max_bytes = round(service.history_mb * MEGABYTE)
@@ -54,21 +68,44 @@ class Storage:
     def write(self, *, history: bool = True) -> None:
         with self._writing:
             self._written_s = time.monotonic()
-            writers = [self.checkpoints.write_all, self.recordings.write]
+            self._try(self.recordings.write)
             if history:
-                writers.append(self.history.commit)
-                self._committed_s = self._written_s
-            for write in writers:
-                try:
-                    write()
-                except Exception:  # one writer's fault must not stop the other two
-                    log.exception("storage_failed")
+                self._write_checkpoints()
+
+    def write_checkpoint(self, stream: str) -> None:
+        with self._writing:
+            self._write_checkpoints(stream)
+
+    def sync(self, *, recording: bool) -> str | None:
+        """Put all there is on the disk itself. Returns what keeps any of it off, if anything."""
+        self.write()
+        with self._writing:
+            self._try(self.history.sync)
+            self._try(self.recordings.sync)
+        problems = self.problems()
+        return (
+            problems["history"]
+            or problems["checkpoints"]
+            or (problems["recording"] if recording else None)
+        )
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
         self.write()
         self.history.close()
+
+    def _write_checkpoints(self, only: str | None = None) -> None:
+        # After the history: a checkpoint counts samples as done, so their rows must be there.
+        self._committed_s = time.monotonic()
+        self._try(partial(self.checkpoints.write, partial(self._try, self.history.commit), only))
+
+    def _try(self, write: Callable[[], None]) -> None:
+        try:
+            write()
+        except Exception:  # one writer's fault must not stop the other two
+            self._faults += 1
+            log.exception("storage_failed")
 
     def _keep_writing(self) -> None:
         while not self._closing.wait(PERIOD_S):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from modetrack.results import Result
+from modetrack.results import Event, Result
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest
 from modetrack.web.timeline import Json
@@ -28,6 +28,10 @@ class Board:
 
     def update(self, stream: str, layout: Layout | None, results: Iterable[Result]) -> None:
         self._posting(stream).take(layout, results)
+
+    def set_alarms(self, stream: str, alarms: Iterable[Event]) -> None:
+        """Those that are on. Events alone do not tell of one from before a restart."""
+        self._posting(stream).alarms = {(alarm.mode, alarm.channel): alarm for alarm in alarms}
 
     def set_status(self, stream: str, **figures: float | str | None) -> None:
         """The page shows samples, lost_samples, lag_s, slowdown, silent, age_s and problem."""

@@ -75,9 +75,9 @@ class Latest:
         }
 
     def _adopt(self, layout: Layout) -> None:
-        # The stages were rebuilt. They announce again the alarms and faults that still hold.
+        # The stages were rebuilt. They announce again the faults that still hold.
         self.layout, self.live, self.spectrum, self.errors = layout, None, None, None
-        self.faults, self.alarms = {}, {}
+        self.faults = {}
         self._predictions, self._predicted_samples = deque(), 0
 
     def _take_prediction(self, prediction: Prediction) -> None:
@@ -95,7 +95,7 @@ class Latest:
             case "sensor_recovered":
                 self.faults.pop(event.channel, None)
             case "alarm":
-                self.alarms[event.mode, event.channel] = event
+                self.alarms.setdefault((event.mode, event.channel), event)
             case "alarm_cleared":
                 self.alarms.pop((event.mode, event.channel), None)
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,8 @@ ROWS_WITHIN_A_LAG = 20_000  # of all modes together, back to the slowest one's l
 WIDTHS_S = (0, *schema.ROLLUP_WIDTHS_S)  # 0 stands for the single values
 NEVER_S = 1e15
 SLACK_S = 1e-4  # a time that passes through text may lose its last digits
+
+EVENT_COLUMNS = schema.COLUMNS["events"].removeprefix("stream, ")
 
 Row = Sequence[Any]
 
@@ -89,6 +92,22 @@ class HistoryReader:
                 error = ChannelError(channel, rmse, relative, expected)
                 yield Errors(time_s, issued_s, (error,), novelty)
             yield from (Event(*row) for row in view.singles("events"))
+
+    def lasting_events(self, stream: str) -> list[Event]:
+        """The event with the highest mode number, and the first one of each alarm that is on."""
+        with self._open() as connection:
+            view = _View(connection, stream, -math.inf, math.inf)
+            found = view.select("events", "kind = 'mode_found'")
+            query = f"SELECT {EVENT_COLUMNS} {found} ORDER BY mode DESC LIMIT 1"
+            highest = connection.execute(query, found.parameters()).fetchall()
+            changes = view.select("events", "kind IN ('alarm', 'alarm_cleared')")
+            query = f"SELECT {EVENT_COLUMNS} {changes} ORDER BY id"
+            standing: dict[tuple[int | None, str | None], Event] = {}
+            for event in starmap(Event, connection.execute(query, changes.parameters())):
+                standing.setdefault((event.mode, event.channel), event)
+                if event.kind == "alarm_cleared":
+                    del standing[event.mode, event.channel]
+        return [*starmap(Event, highest), *standing.values()]
 
     def means(self, series: Series, stream: str, start_s: float, end_s: float) -> Iterator[Row]:
         """Summary rows, the finest there are, for the times whose single values were trimmed."""

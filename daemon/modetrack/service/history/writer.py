@@ -36,7 +36,7 @@ class History:
     def __init__(self, folder: Path, *, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.problem: str | None = None
-        self.dropped_rows = 0
+        self.dropped_rows = self._lost_files = 0
         self._path = folder / schema.FILE_NAME
         self._connection: sqlite3.Connection | None = None
         self._queue: deque[tuple[str, Sequence[Result]]] = deque()
@@ -50,6 +50,10 @@ class History:
     @property
     def healthy(self) -> bool:
         return self.problem is None
+
+    @property
+    def losses(self) -> int:
+        return self.dropped_rows + self._lost_files
 
     @property
     def size_bytes(self) -> int:
@@ -67,7 +71,8 @@ class History:
         """Write what was added. If that fails, hold the newest rows and say why in `problem`."""
         for _ in range(len(self._queue)):
             self._tabulate(*self._queue.popleft())
-        if not os.path.exists(self._path):  # noqa: PTH110 - Path.exists can raise
+        if self._connection and not os.path.exists(self._path):  # noqa: PTH110 - Path's can raise
+            self._lost_files += 1
             self._disconnect()  # it was deleted to make room, which only closing it frees
         try:
             self._write(self._connection or self._open())
@@ -77,6 +82,19 @@ class History:
             if self.problem:
                 _tell(log.info, "history_resumed", dropped_rows=self.dropped_rows)
             self.problem = None
+
+    def sync(self) -> None:
+        """Make what was committed outlast a power cut."""
+        if self._connection and not self.problem:
+            try:
+                # Only a commit that writes is flushed, and it takes the log before it along.
+                self._connection.executescript(
+                    f"PRAGMA synchronous = FULL; PRAGMA user_version = {schema.VERSION}"
+                )
+            except sqlite3.Error as error:
+                self._fail(error)
+            if self._connection:
+                self._connection.execute("PRAGMA synchronous = NORMAL")
 
     def close(self) -> None:
         self.commit()
@@ -221,7 +239,9 @@ class History:
     def _set_aside(self) -> None:
         """Keep a damaged file for `sqlite3 .recover`. The next commit starts a new one."""
         self._disconnect()
-        number = len(list(self._path.parent.glob("damaged-*.sqlite"))) + 1
+        self._lost_files += 1
+        taken = {path.name.split("-")[1] for path in self._path.parent.glob("damaged-*-*")}
+        number = 1 + max(map(int, filter(str.isdecimal, taken)), default=0)
         for path in self._files():
             with suppress(OSError):
                 path.rename(path.with_name(f"damaged-{number}-{path.name}"))
