@@ -28,6 +28,14 @@ def program(name):
     return shutil.which(name) or unavailable(f"needs the program {name} on the PATH")
 
 
+def in_namespace(flags, script):
+    """A prefix that runs a command in private namespaces. `script` ends in `exec "$@"`."""
+    prefix = [program("unshare"), flags, "sh", "-c", script, "sh"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        unavailable(f"needs private namespaces, as from unshare {flags}")
+    return prefix
+
+
 def modetrack(*arguments, **options):
     command = [MODETRACK, *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=300, **options)

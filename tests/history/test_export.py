@@ -1,5 +1,7 @@
 import csv
 import os
+import shutil
+import subprocess
 import time
 from contextlib import closing
 
@@ -10,7 +12,7 @@ from modetrack.cli.exporting import parse_time
 from modetrack.results import Event
 from modetrack.service.history import History
 from modetrack_sources.errors import InputError
-from support import modetrack
+from support import MODETRACK, in_namespace, modetrack
 
 
 @pytest.fixture
@@ -58,6 +60,18 @@ def test_each_stream_gets_a_folder_inside_out_and_nothing_is_overwritten_unasked
     emptied = export(state, out, "--to", "2020-01-01", "--overwrite")
     assert "The history runs from 2027-01-1" in emptied.stdout
     assert rows(out / "deck" / "tracks.csv") == []
+
+
+@pytest.mark.parametrize("closed", [False, True])
+def test_a_read_only_copy_is_exported_with_what_its_log_holds(state, tmp_path, closed):
+    if closed:
+        state[0].close()
+    copy = shutil.copytree(state[1], tmp_path / "copy", ignore=shutil.ignore_patterns("*-shm"))
+    assert (copy / "history.sqlite-wal").exists() != closed
+    mount = f'mount --bind {copy} {copy} && mount -o remount,bind,ro {copy} && exec "$@"'
+    command = [MODETRACK, "export", "--state", copy, "--out", tmp_path / "out"]
+    subprocess.run([*in_namespace("-rm", mount), *command], check=True)
+    assert len(rows(tmp_path / "out/deck/tracks.csv")) == 10
 
 
 def test_times_that_the_cap_has_trimmed_are_exported_as_means(state, tmp_path):

@@ -150,6 +150,39 @@ def test_the_cap_holds_and_trimmed_times_are_still_plotted_from_rollups(tmp_path
     assert 80_000 <= sum(row[1] for row in means) + len(kept) < 80_200
 
 
+def test_a_few_rows_from_a_clock_at_1970_hide_nothing_older(tmp_path, past):
+    with closing(History(tmp_path, max_bytes=2_000_000)) as history:
+        for start in range(0, 40_000, 500):
+            store(history, [modes(START_S + i, 5.0) for i in range(start, start + 500)])
+        store(history, [modes(float(i), 5.0) for i in range(10)])
+    assert times(past)[10] > START_S + 20_000  # the early single values are gone
+    assert sum(plotted(past, START_S, START_S + 599)["tracks"][0]["settled"]["count"]) == 600
+    means = sum(row[1] for row in past.means(schema.TRACKS, "deck", -math.inf, math.inf))
+    assert 40_010 <= means + len(times(past)) < 40_100
+    assert past.around("deck", 100, 200) == [9, START_S]
+
+
+def test_alarms_outlast_a_flood_of_events_and_even_of_another_streams_alarms(tmp_path, past):
+    ours = [Event(START_S, START_S, kind, "", 1) for kind in ("alarm", "alarm_cleared", "alarm")]
+    with closing(History(tmp_path, max_bytes=2_000_000)) as history:
+        store(history, ours)
+        for kind in ["gap", "alarm"] * 30:
+            store(history, [Event(START_S, START_S, kind, "x" * 80)] * 1000, "noisy")
+            assert history.size_bytes <= 2_000_000
+    assert list(past.results("deck", START_S)) == ours
+    assert past.lasting_events("deck") == ours[2:]
+    assert 1000 < len(list(past.results("noisy"))) < 20_000
+
+
+def test_alarms_outlast_a_flood_of_events_while_the_disk_is_full(history, past, monkeypatch):
+    monkeypatch.setattr(writer, "HELD_ROWS", 2)
+    with no_room_to_write():
+        store(history, [Event(0, 0, kind, "") for kind in ["gap", "alarm", *["late"] * 5]])
+    history.commit()
+    assert [event.kind for event in past.results("deck")] == ["alarm", "late", "late"]
+    assert history.dropped_rows == 4
+
+
 def test_a_lowered_cap_shrinks_the_file(tmp_path, history):
     store(history, [modes(START_S + i / 50, 5.0, 9.0) for i in range(40_000)])
     history.close()
@@ -209,6 +242,16 @@ def test_a_damaged_file_is_kept_and_a_new_one_started(tmp_path, past):
         store(history, [modes(1.0, 5.0)])
     assert times(past) == [1]
     assert (tmp_path / "damaged-1-history.sqlite").read_bytes() == b"not a database" * 1000
+
+
+def test_no_damaged_file_replaces_an_earlier_one(tmp_path, past):
+    for content in (b"first", b"second", b"third"):
+        past.path.write_bytes(content * 1000)
+        History(tmp_path, max_bytes=10**8).close()
+        if content == b"second":
+            (tmp_path / "damaged-1-history.sqlite").unlink()
+    kept = sorted(tmp_path.glob("damaged-*.sqlite"))
+    assert [path.read_bytes() for path in kept] == [b"second" * 1000, b"third" * 1000]
 
 
 def test_a_later_releases_file_is_refused_and_left_alone(tmp_path, past):

@@ -3,7 +3,6 @@
 import json
 import random
 import sqlite3
-import subprocess
 import threading
 import time
 from contextlib import closing, contextmanager, suppress
@@ -16,7 +15,7 @@ from modetrack.results import Modes
 from modetrack.service import checkpoint_file
 from modetrack.service.history import HistoryReader
 from modetrack_sources.simulated import ModalStructure
-from support import modetrack, program, unavailable
+from support import in_namespace, modetrack
 
 KILLS = 20
 TRUTH_HZ = (1.8, 4.4, 7.1, 12.6)
@@ -141,9 +140,7 @@ def test_a_running_stream_is_saved_again_and_again_and_bad_checkpoints_are_set_a
 def test_a_full_disk_stops_the_writing_but_not_the_tracking_and_writing_resumes(tmp_path):
     (tmp_path / "state").mkdir()
     mount = f'mount -t tmpfs -o size=24m small {tmp_path}/state && exec "$@"'
-    on_a_small_disk = [program("unshare"), "-rm", "sh", "-c", mount, "sh"]
-    if subprocess.run([*on_a_small_disk, "true"], capture_output=True).returncode:
-        unavailable("needs a private mount namespace, to make a small disk")
+    on_a_small_disk = in_namespace("-rm", mount)
 
     with (
         Daemon(tmp_path, "[defaults]\nrecord = true", prefix=on_a_small_disk) as daemon,

@@ -43,7 +43,7 @@ def whole(tmp_path_factory):
 def test_replay_writes_its_tables_and_says_what_it_found(whole):
     folder, _, said = whole
     names = {"tracks.csv", "errors.csv", "events.csv", "report.html"}
-    assert {path.name for path in (folder / "out").iterdir()} == names
+    assert {path.name for path in (folder / "out").glob("[!.]*")} == names
     settled = [row for row in table(folder / "out/tracks.csv") if row["kind"] == "settled"]
     assert np.median([float(row["frequency_hz"]) for row in settled]) == pytest.approx(12, rel=0.02)
     (gap,) = (row for row in table(folder / "out/events.csv") if row["kind"] == "gap")
@@ -64,11 +64,14 @@ def test_joined_parts_give_the_tracks_of_the_whole_despite_a_bad_file(whole, tmp
     done = replay(*parts, "--join", "--out", tmp_path / "out", *BAND, code=2)
     assert "absent.csv does not exist" in done.stderr
     assert table(tmp_path / "out/tracks.csv") == table(folder / "out/tracks.csv")
+    again = replay(*parts[1:], "--join", "--out", tmp_path / "out", "--overwrite", code=2)
+    assert "were kept" in again.stderr
+    assert table(tmp_path / "out/tracks.csv") == table(folder / "out/tracks.csv")
 
 
 def test_results_are_replaced_only_when_asked_and_only_by_whole_ones(tmp_path):
     (tmp_path / "tracks.csv").write_text("mine")
-    (tmp_path / "predictions.csv").write_text("stale")
+    (tmp_path / "predictions.csv").write_text("mine too")
     record = write_csv(tmp_path / "a.csv", SAMPLES[:500])
     assert "--overwrite" in replay(record, "--out", tmp_path, code=2).stderr
     failed = replay(record, "--out", tmp_path, "--overwrite", "--channels", "top", code=2)
@@ -76,7 +79,7 @@ def test_results_are_replaced_only_when_asked_and_only_by_whole_ones(tmp_path):
     assert (tmp_path / "tracks.csv").read_text() == "mine"
     replay(record, "--out", tmp_path, "--overwrite")
     assert (tmp_path / "tracks.csv").read_text().startswith("kind,time_s,issued_s,mode,")
-    assert not (tmp_path / "predictions.csv").exists()
+    assert (tmp_path / "predictions.csv").read_text() == "mine too"
 
 
 def test_a_band_that_the_rate_cannot_show_is_refused(whole, tmp_path):
@@ -164,6 +167,11 @@ def test_a_model_is_described_and_its_predictions_are_written(tmp_path):
     measured = response[np.rint(written["time_s"] * RATE_HZ).astype(int)]
     assert np.std(written["tip"] - measured) < 0.2 * np.std(measured)
     assert table(tmp_path / "out/errors.csv")[-1]["channel"] == "tip"
+
+    ours, flags = tmp_path / "out/predictions.csv", ("--out", tmp_path / "out", "--overwrite")
+    assert "would replace the input" in replay(ours, "--model", model, *flags, code=2).stderr
+    replay(ours, *flags)
+    assert ours.exists()
 
 
 def test_inspect_shows_gaps_and_faulty_channels(tmp_path):

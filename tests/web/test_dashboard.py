@@ -34,6 +34,8 @@ def daemon(tmp_path_factory):
         for time_s in np.arange(START_S - 40 * DAY_S, START_S + 1, 600).tolist():
             history.add("last year", [modes(time_s, 3.0), spectrum(time_s, 3.0)])
         history.add("last year", [Event(START_S - 20 * DAY_S, START_S, "alarm", "long ago", 1)])
+        for time_s, detail in ((START_S, "on time"), (100.0, "clock unset")):
+            history.add("reset", [modes(time_s, 3.0), Event(time_s, time_s, "gap", detail)])
     with running:
         yield running
 
@@ -105,6 +107,14 @@ def test_the_page_pans_back_through_a_month_and_returns(daemon, page):
     expect(page.locator("#follow")).to_have_attribute("aria-pressed", "false")
     with page.expect_response(re.compile("span=")):
         page.click("#follow")
+
+
+def test_the_arrows_cross_the_years_that_a_wrong_clock_has_left_empty(daemon, page):
+    page.goto(f"{daemon.url}/#stream=reset")
+    for arrow, detail in ((None, "on time"), ("#earlier", "clock unset"), ("#later", "on time")):
+        if arrow:
+            page.click(arrow)
+        expect(page.locator("#events")).to_contain_text(detail)
 
 
 def test_the_page_fits_a_phone(daemon, page):

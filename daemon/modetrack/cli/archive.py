@@ -5,16 +5,18 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from modetrack.cli.replaying import Job, replay_job
 from modetrack.cli.summary import Summary
+from modetrack.cli.terminal import warn
 from modetrack_sources.errors import InputError
 from modetrack_sources.extras import import_extra
 
 SUMMARY = "summary.csv"
-DASK_TIMEOUT_S = 10
+DASK_TIMEOUT_S, DASK_LOOK_S = 10, 2
 Finished = Iterator[tuple[Job, Summary]]
 
 
@@ -67,8 +69,15 @@ def on_dask(jobs: Sequence[Job], address: str) -> Finished:
         ) from None
     with client:
         futures = {client.submit(replay_job, job, pure=False): job for job in jobs}
-        for future in distributed.as_completed(futures):
-            yield futures[future], _summary(futures[future], future.result)
+        idle = False
+        while futures:
+            was_idle, idle = idle, not client.nthreads()
+            if idle and not was_idle:
+                warn(f"The Dask scheduler at {address} has no workers. Waiting for one to join.")
+            with suppress(TimeoutError):
+                done, _ = distributed.wait(list(futures), DASK_LOOK_S, "FIRST_COMPLETED")
+                for future in done:
+                    yield futures[future], _summary(futures.pop(future), future.result)
 
 
 def _summary(job: Job, result: Callable[[], Summary]) -> Summary:

@@ -20,6 +20,7 @@ from rich.live import Live
 from modetrack.cli.demo_view import DemoView
 from modetrack.cli.main import main
 from modetrack.service.server import bind_http
+from modetrack.service.systemd import handle
 from modetrack_sources.addresses import is_local
 from modetrack_sources.errors import InputError
 from modetrack_sources.publisher import Publisher
@@ -44,8 +45,7 @@ modes = [
 def run_demo(*, duration_s: float | None, speed: float, http: str) -> None:
     if not is_local(http):
         raise InputError(f"{http} is open to other computers. Give the demo a loopback address.")
-    for ending in (signal.SIGTERM, signal.SIGHUP):  # these too must take the daemon along
-        signal.signal(ending, signal.default_int_handler)
+    handle(signal.default_int_handler, "SIGTERM", "SIGHUP", "SIGBREAK")  # to take the daemon along
     console = Console(highlight=False, markup=False, soft_wrap=True)
     console.print("Starting the daemon. Its first start compiles for up to a minute.")
     with suppress(KeyboardInterrupt), _daemon(_free_or_any(http)) as addresses:
@@ -69,7 +69,7 @@ def serve() -> None:
 
     def stop_when_orphaned() -> None:
         os.read(sys.stdin.fileno(), 1)
-        os.kill(os.getpid(), signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
 
     threading.Thread(target=stop_when_orphaned, daemon=True).start()
     main()

@@ -4,10 +4,11 @@ import csv
 import re
 import time
 from collections import Counter
-from datetime import date, datetime
+from datetime import UTC, date, datetime
 from itertools import chain
 from pathlib import Path
 
+from modetrack.cli.outputs import replacing
 from modetrack.cli.tables import HEADERS, ResultTables, figure, open_csv, safe_text
 from modetrack.results import Errors, Event, Modes
 from modetrack.service.history import HistoryReader
@@ -44,22 +45,20 @@ def export_stream(
     reader: HistoryReader, stream: str, start_s: float, end_s: float, folder: Path
 ) -> str:
     """Write the files, and return what to tell the user."""
-    folder.mkdir(parents=True, exist_ok=True)
     rows: Counter[type] = Counter()
-    with ResultTables(folder) as tables:
-        for result in reader.results(stream, start_s, end_s):
-            tables.add([result])
-            rows[type(result)] += 1
-    # These come second, so that what the daemon trims meanwhile is in both and not in neither.
-    means = [name for name in MEANS if _write_means(reader, stream, start_s, end_s, folder / name)]
+    with replacing(folder, OUTPUTS) as draft:
+        with ResultTables(draft) as tables:
+            for result in reader.results(stream, start_s, end_s):
+                tables.add([result])
+                rows[type(result)] += 1
+        # These come second, so that what the daemon trims meanwhile is in both, not in neither.
+        means = [n for n in MEANS if _write_means(reader, stream, start_s, end_s, draft / n)]
     text = f"{rows[Modes]:,} track values, {rows[Errors]:,} errors and {rows[Event]:,} events"
     text += f" are in {folder}."
     if means:
         text += f" Of earlier times the size cap has left only means: see {' and '.join(means)}."
     elif not rows and (extent := reader.extent(stream)):
-        first, last = (
-            datetime.fromtimestamp(s).astimezone().isoformat("T", "seconds") for s in extent
-        )
+        first, last = (datetime.fromtimestamp(s, UTC).isoformat("T", "seconds") for s in extent)
         text += f" The history runs from {first} to {last}."
     return text
 
@@ -68,7 +67,6 @@ def _write_means(
     reader: HistoryReader, stream: str, start_s: float, end_s: float, path: Path
 ) -> bool:
     series = MEANS[path.name]
-    path.unlink(missing_ok=True)
     rows = reader.means(series, stream, start_s, end_s)
     if (first := next(rows, None)) is None:
         return False

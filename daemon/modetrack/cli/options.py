@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
@@ -39,9 +40,19 @@ Baseline = Annotated[
 State = Annotated[Path | None, Option(metavar="DIR", help="The daemon's state folder.")]
 
 
-def check_out(out: Path, outputs: list[Path], *, overwrite: bool) -> None:
-    """Refuse an `--out` that is no folder, or in which `outputs` would replace files unasked."""
+def check_out(
+    out: Path, outputs: list[Path], *, overwrite: bool, inputs: Iterable[Path] = ()
+) -> None:
+    """Refuse an `--out` that is no folder, or where `outputs` replace inputs, or files unasked."""
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    if not overwrite and (existing := next(filter(Path.exists, outputs), None)):
-        raise InputError(f"{existing} exists. Pass --overwrite, or choose another --out.")
+    read = {
+        (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, inputs))
+    }
+    for existing in filter(Path.exists, outputs):
+        if (existing.stat().st_dev, existing.stat().st_ino) in read:
+            raise InputError(
+                f"The results would replace the input {existing}. Choose another --out."
+            )
+        if not overwrite:
+            raise InputError(f"{existing} exists. Pass --overwrite, or choose another --out.")

@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from threadpoolctl import threadpool_limits
 
+from modetrack.cli.outputs import replacing
 from modetrack.cli.summary import Summary
 from modetrack.cli.tables import HEADERS, PREDICTIONS, ResultTables
 from modetrack.cli.terminal import describe_roles
@@ -35,20 +35,22 @@ class Job:
     settings: StreamSettings
     model: Model | None
     rate_hz: float | None
+    spare: tuple[Path, ...] = ()  # inputs that have the name of an output
 
 
 def replay_job(job: Job, on_progress: Callable[[float], None] = lambda _: None) -> Summary:
     """A job that fails says so in its summary, and leaves earlier results as they were."""
     summary, was_there = Summary(job.title), job.folder.exists()
     try:
-        job.folder.mkdir(parents=True, exist_ok=True)
-        with TemporaryDirectory(prefix=".partial-", dir=job.folder) as draft, threadpool_limits(1):
-            _replay(job, Path(draft), summary, on_progress)
-            for name in OUTPUTS:
-                if Path(draft, name).exists():
-                    Path(draft, name).replace(job.folder / name)
-                else:
-                    (job.folder / name).unlink(missing_ok=True)  # it would pass for this run's
+        with replacing(job.folder, OUTPUTS, job.spare) as draft, threadpool_limits(1):
+            _replay(job, draft, summary, on_progress)
+            if summary.exit_code and any((job.folder / p.name).exists() for p in draft.iterdir()):
+                raise InputError(
+                    f"The record is not complete, so the results in {job.folder} were kept. "
+                    "Leave out what cannot be read, or choose another --out."
+                )
+        if not job.model and (job.folder / PREDICTIONS).exists():
+            summary.lines.append(f"{job.folder / PREDICTIONS} is not from this run, and was left.")
     except (InputError, OSError) as error:
         summary = Summary(job.title, problems=summary.problems)
         summary.fail(error, 2 if isinstance(error, InputError) else 1)

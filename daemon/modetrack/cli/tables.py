@@ -1,8 +1,10 @@
 """Results as CSV files."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from functools import lru_cache
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -18,10 +20,15 @@ HEADERS = {
 }
 PREDICTIONS = "predictions.csv"
 
+# Whatever the quotes say, some spreadsheets begin a cell after one of these, or after a semicolon.
+CELL_BREAKS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
+FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
 
+
+@lru_cache(maxsize=4096)
 def safe_text(text: str | None) -> str:
     """Text that a spreadsheet will not run as a formula."""
-    return f"'{text}" if text and text.lstrip()[:1] in tuple("=+-@") else text or ""
+    return FORMULA.sub(r"\1'", CELL_BREAKS.sub(" ", text)) if text else ""
 
 
 def figure(value: float | None) -> str:

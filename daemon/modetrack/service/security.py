@@ -4,6 +4,7 @@ import os
 import re
 import secrets
 import stat
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,7 +79,8 @@ def _refuse_exposure(config: Config) -> None:
 def _private(path: Path) -> Path:
     if not path.is_file() or not os.access(path, os.R_OK):
         raise InputError(f"Cannot read {path}. Check its owner, or make it with `modetrack keys`.")
-    if path.stat().st_mode & stat.S_IRWXO:
+    # On Windows these bits are always set, and a folder's access list decides.
+    if sys.platform != "win32" and path.stat().st_mode & stat.S_IRWXO:
         raise InputError(f"Every user of this computer can read {path}. Run chmod 600 on it.")
     return path
 

@@ -2,6 +2,7 @@
 
 import logging
 import socket
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -188,6 +189,9 @@ def _bind(made: Socket, endpoint: str, flag: str) -> str:
 
 def _refuse_live_path(path: str) -> None:
     # ZeroMQ deletes whatever is at an ipc path, be it another daemon's socket or a file.
-    with socket.socket(socket.AF_UNIX) as probe:
-        if probe.connect_ex(path) == 0 or Path(path).is_file():
-            raise OSError("Address already in use")
+    taken = Path(path).is_file()
+    if sys.platform != "win32":
+        with socket.socket(socket.AF_UNIX) as probe:
+            taken |= probe.connect_ex(path) == 0
+    if taken:
+        raise OSError("Address already in use")

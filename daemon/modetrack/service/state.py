@@ -1,21 +1,25 @@
 """The state folder: who owns it, and where a stream's files go."""
 
-import fcntl
 import hashlib
 import os
 import re
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
 from modetrack_sources.errors import InputError
 
 CHECKPOINTS, RECORDINGS, RELEARN = "checkpoints", "recordings", "relearn"
+WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9]")
 
 
 def file_name(stream: str) -> str:
     """A name that stays in its folder and differs for each stream, on any file system."""
-    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", stream):
+    reserved = sys.platform == "win32" and WINDOWS_DEVICES.fullmatch(stream)
+    if re.fullmatch(r"[a-z0-9][a-z0-9_-]*", stream) and not reserved:
         return stream
     readable = re.sub(r"[^A-Za-z0-9]", "_", stream)[:40]
     return f"{readable}+{hashlib.sha256(stream.encode()).hexdigest()[:16]}"
@@ -24,25 +28,24 @@ def file_name(stream: str) -> str:
 @contextmanager
 def owning(state: Path) -> Iterator[None]:
     """Hold the folder's lock. The kernel frees it however the process ends."""
+    lock = FileLock(state / "lock", blocking=False)
     try:
         state.mkdir(mode=0o750, parents=True, exist_ok=True)
-        descriptor = os.open(state, os.O_RDONLY | os.O_DIRECTORY)
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another daemon is using the state folder {state}. Give each its own --state."
+        ) from None
     except OSError as error:
         raise InputError(
             f"Cannot use {state} as the state folder: {error.strerror}. Pass --state DIR."
         ) from None
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"Another daemon is using the state folder {state}. Give each its own --state."
-            ) from None
         with suppress(OSError):  # made here so that it is ours, even if root leaves a request
             (state / RELEARN).mkdir(exist_ok=True)
         yield
     finally:
-        os.close(descriptor)
+        lock.release()
 
 
 def write_atomically(path: Path, content: bytes) -> None:

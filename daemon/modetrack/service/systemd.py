@@ -3,7 +3,16 @@
 import os
 import signal
 import socket
+import sys
+from collections.abc import Callable
 from contextlib import suppress
+
+
+def handle(handler: Callable[..., object], *names: str) -> None:
+    """Set a handler for those of these signals that the system has."""
+    for name in names:
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), handler)
 
 
 class Signals:
@@ -12,9 +21,8 @@ class Signals:
     def __init__(self) -> None:
         self.starting = True
         self.stop = self.reload = False
-        signal.signal(signal.SIGTERM, self._note_stop)
-        signal.signal(signal.SIGINT, self._note_stop)
-        signal.signal(signal.SIGHUP, self._note_reload)
+        handle(self._note_stop, "SIGTERM", "SIGINT", "SIGBREAK")
+        handle(self._note_reload, "SIGHUP")
 
     def _note_stop(self, *_: object) -> None:
         if self.starting:
@@ -27,7 +35,7 @@ class Signals:
 
 def notify(*assignments: str) -> None:
     """Send one sd_notify datagram, if a supervisor listens."""
-    if address := os.environ.get("NOTIFY_SOCKET"):
+    if sys.platform == "linux" and (address := os.environ.get("NOTIFY_SOCKET")):
         abstract = address.startswith("@")
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             channel.sendto(

@@ -26,6 +26,8 @@ class Past(Protocol):
 
     def extent(self, stream: str) -> tuple[float, float] | None: ...
 
+    def around(self, stream: str, start_s: float, end_s: float) -> list[float | None]: ...
+
     def timeline(self, stream: str, start_s: float, end_s: float) -> Timeline: ...
 
 
@@ -73,7 +75,8 @@ class Api:
         if start_s >= end_s:
             raise Refusal(400, f"The range {start_s} to {end_s} is empty. Give an earlier start.")
         timeline = self._past.timeline(stream, start_s, end_s)
-        return {"stream": stream, "extent_s": extent} | timeline.describe()
+        around = self._past.around(stream, start_s, end_s)
+        return {"stream": stream, "extent_s": extent, "around_s": around} | timeline.describe()
 
     def _stream(self, query: dict[str, str]) -> tuple[str, Posting | None]:
         if "stream" not in query:

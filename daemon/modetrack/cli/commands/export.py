@@ -38,15 +38,16 @@ def export(
     reader = HistoryReader(state or load_config(config).service.state)
     if not reader.path.exists():
         raise InputError(f"There is no history in {reader.path.parent}. Pass the daemon's --state.")
-    streams = reader.streams()
-    if not streams:
-        raise InputError(f"{reader.path} is empty. Send the daemon some samples first.")
-    if stream is not None and stream not in streams:
-        known = ", ".join(map(repr, streams[:20]))
-        raise InputError(f"The history has no stream {stream!r}. Its streams include {known}.")
+    with reader.readable() as reader:
+        streams = reader.streams()
+        if not streams:
+            raise InputError("The history is empty. Send the daemon some samples first.")
+        if stream is not None and stream not in streams:
+            known = ", ".join(map(repr, streams[:20]))
+            raise InputError(f"The history has no stream {stream!r}. Its streams include {known}.")
 
-    folders = {stream: out} if stream else {name: out / file_name(name) for name in streams}
-    outputs = [folder / name for folder in folders.values() for name in OUTPUTS]
-    options.check_out(out, outputs, overwrite=overwrite)
-    for name, folder in folders.items():
-        say(f"{name}: {export_stream(reader, name, start_s, end_s, folder)}")
+        folders = {stream: out} if stream else {name: out / file_name(name) for name in streams}
+        outputs = [folder / name for folder in folders.values() for name in OUTPUTS]
+        options.check_out(out, outputs, overwrite=overwrite)
+        for name, folder in folders.items():
+            say(f"{name}: {export_stream(reader, name, start_s, end_s, folder)}")

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -41,6 +42,7 @@ def replay(
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
     gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
     from modetrack.cli.replaying import OUTPUTS, Job
+    from modetrack.cli.tables import PREDICTIONS
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.pbp import Model
@@ -61,17 +63,22 @@ def replay(
 
     if dask:  # its workers have working directories of their own
         files, out = [path.absolute() for path in files], out.absolute()
+    inputs = [*files, *filter(None, (model, config))]
+    spare = tuple(path for path in inputs if path.resolve().name in OUTPUTS)
+    rest = settings, predictor, rate, spare
     if join or len(files) == 1:
         title = files[0].name + (f" to {files[-1].name}" if files[1:] else "")
-        work, outputs = [Job(title, tuple(files), out, settings, predictor, rate)], []
+        work, outputs = [Job(title, tuple(files), out, *rest)], []
     else:
         from modetrack.cli.archive import SUMMARY, folder_names
 
         named = zip(files, folder_names(files), strict=True)
-        work = [Job(str(path), (path,), out / n, settings, predictor, rate) for path, n in named]
+        work = [Job(str(path), (path,), out / n, *rest) for path, n in named]
         outputs = [out / SUMMARY]
-    outputs += [job.folder / name for job in work for name in OUTPUTS]
-    options.check_out(out, outputs, overwrite=overwrite)
+    names = [name for name in OUTPUTS if predictor or not overwrite or name != PREDICTIONS]
+    outputs += [job.folder / name for job in work for name in names]
+    options.check_out(out, outputs, overwrite=overwrite, inputs=inputs)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left
 
     summaries = _replay_many(work, out, jobs, dask) if work[1:] else [_replay_one(work[0], dask)]
     raise Exit(max(summary.exit_code for summary in summaries))
@@ -98,6 +105,7 @@ def _replay_one(job: "Job", dask: str | None) -> "Summary":
 
 def _replay_many(work: "list[Job]", out: Path, jobs: int, dask: str | None) -> "list[Summary]":
     from modetrack.cli import archive
+    from modetrack.cli.outputs import replacing
     from modetrack.cli.summary import print_archive, write_archive
     from modetrack.cli.terminal import progress_bar, say
 
@@ -112,8 +120,8 @@ def _replay_many(work: "list[Job]", out: Path, jobs: int, dask: str | None) -> "
             _tell(summary)
             on_progress(len(by_folder) / len(work))
     summaries = [by_folder[job.folder] for job in work]
-    out.mkdir(parents=True, exist_ok=True)
-    write_archive(summaries, out / archive.SUMMARY)
+    with replacing(out) as draft:
+        write_archive(summaries, draft / archive.SUMMARY)
     print_archive(summaries)
     say(f"The results are in {out}")
     return summaries

@@ -54,7 +54,7 @@ def in_pages(
         f"SELECT {rows.time}, id, {columns} {rows} AND ({rows.time} > :start_s OR id > :id) "
         f"ORDER BY {rows.time}, id LIMIT {PAGE_ROWS}"
     )
-    last_id = 0
+    last_id = -(2**63)
     while page := connection.execute(query, rows.parameters() | {"id": last_id}).fetchall():
         yield from (row[2:] for row in page)
         rows, last_id = replace(rows, start_s=page[-1][0]), page[-1][1]

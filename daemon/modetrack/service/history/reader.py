@@ -1,6 +1,9 @@
 """Reads the history, from any thread or process, while the daemon writes it."""
 
+import heapq
 import math
+import os
+import shutil
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -8,6 +11,7 @@ from dataclasses import replace
 from itertools import starmap
 from operator import itemgetter
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -33,6 +37,7 @@ SLACK_S = 1e-4  # a time that passes through text may lose its last digits
 EVENT_COLUMNS = schema.COLUMNS["events"].removeprefix("stream, ")
 
 Row = Sequence[Any]
+FIRST_S = itemgetter(1 + SUMMARY.index("first_s"))  # of a summary row
 
 
 class HistoryReader:
@@ -40,6 +45,24 @@ class HistoryReader:
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / schema.FILE_NAME
+
+    @contextmanager
+    def readable(self) -> Iterator["HistoryReader"]:
+        """This reader, or one of a copy: SQLite cannot read where it may not put its index."""
+        shared = self.path.with_name(f"{self.path.name}-shm")
+        if shared.exists() or os.access(self.path.parent, os.W_OK):
+            yield self
+            return
+        with TemporaryDirectory(prefix="modetrack-") as folder:
+            for path in self.path.parent.glob(f"{self.path.name}*"):
+                shutil.copyfile(path, Path(folder, path.name))
+            yield HistoryReader(Path(folder))
+
+    def around(self, stream: str, start_s: float, end_s: float) -> list[float | None]:
+        """The nearest moments before and after this range of which anything is kept."""
+        with self._open() as connection:
+            view = _View(connection, stream, start_s, end_s)
+            return [view.nearest(before=True), view.nearest(before=False)]
 
     def streams(self) -> list[str]:
         """Those of which anything is kept."""
@@ -113,8 +136,9 @@ class HistoryReader:
         """Summary rows, the finest there are, for the times whose single values were trimmed."""
         with self._open() as connection:
             view = _View(connection, stream, start_s, end_s)
-            for piece in reversed(view.pieces(series, 0)[1:]):
-                yield from in_pages(connection, series.summary_columns(), piece)
+            pieces = view.pieces(series, 0)[1:]
+            rows = (in_pages(connection, series.summary_columns(), piece) for piece in pieces)
+            yield from heapq.merge(*rows, key=FIRST_S)
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -151,24 +175,50 @@ class _View:
             ends += self._ends(self.select(series.name, width_s=WIDTHS_S[-1]))
         return (min(ends), max(ends)) if ends else None
 
+    def nearest(self, *, before: bool) -> float | None:
+        """The nearest time of a spectrum or a settled value on that side of the range."""
+        side, order, end = ("<", "DESC", "last_s") if before else (">", "ASC", "first_s")
+        sources = [("spectra", "time_s", "time_s")] + [
+            (schema.table(name, width_s), "start_s", time)
+            for name, time in (("spectra", "time_s"), ("tracks", end))
+            for width_s in schema.ROLLUP_WIDTHS_S
+        ]
+        found = [
+            time_s
+            for table, indexed, time in sources
+            for (time_s,) in self._connection.execute(
+                f"SELECT {time} FROM {table} WHERE {self._whose} AND {indexed} {side} :edge "
+                f"AND {time} {side} :edge ORDER BY {indexed} {order} LIMIT 1",
+                {"edge": self._start_s if before else self._end_s},
+            )
+        ]
+        return (max if before else min)(found, default=None)
+
     def pieces(self, series: Series, finest_s: int) -> list[Selection]:
-        """Ever coarser and older selections: each fills in what the one before has lost."""
-        pieces, kept_from_s = [], NEVER_S
+        """Ever coarser selections: each has the rows whose beginning all finer ones have lost.
+
+        That is asked row by row. The cap trims by arrival, so after a wrong clock the times that
+        a table still has are no single span.
+        """
+        pieces, lost = [], list[str]()
         for width_s in WIDTHS_S[WIDTHS_S.index(finest_s) :]:
-            piece = whole = self.select(series.name, series.rolled_up)
+            table = schema.table(series.name, width_s)
             if width_s:
-                whole = self.select(series.name, width_s=width_s)
-                lost = f"last_s >= {self._start_s - SLACK_S} AND first_s < {kept_from_s - SLACK_S}"
-                piece = self.select(series.name, lost, width_s)
-            pieces.append(replace(piece, end_s=min(self._end_s, kept_from_s)))
-            kept_from_s = min([kept_from_s, *self._ends(whole)])
-            if kept_from_s <= self._start_s:
-                break
+                within = f"last_s >= {self._start_s - SLACK_S}"
+                conditions = " AND ".join([within, *lost]).replace("{row}", table)
+                pieces.append(self.select(series.name, conditions, width_s))
+                begins = f"start_s = {schema.floor(width_s, '{row}.first_s')}"
+                begins += f" AND first_s <= {{row}}.first_s AND {series.key} = {{row}}.{series.key}"
+            else:
+                pieces.append(self.select(series.name, series.rolled_up))
+                begins = f"{series.rolled_up} AND time_s = {{row}}.first_s"
+            lost.append(f"NOT EXISTS (SELECT 1 FROM {table} WHERE {self._whose} AND {begins})")
         return pieces
 
     def summaries(self, series: Series, points: int) -> list[Row]:
-        pieces = reversed(self.pieces(series, self._width_s))
-        return [row for piece in pieces for row in self._grouped(series, piece, points)]
+        pieces = self.pieces(series, self._width_s)
+        rows = [row for piece in pieces for row in self._grouped(series, piece, points)]
+        return sorted(rows, key=FIRST_S)
 
     def unsettled(self) -> list[Row]:
         """Each mode's live values after its last settled one. The modes' lags differ."""
@@ -181,16 +231,22 @@ class _View:
         return self._grouped(TRACKS, replace(live, start_s=start_s), TRACK_POINTS)
 
     def spectra(self) -> list[PackedSpectrum]:
-        rows: list[Row] = []
+        """Each stretch of the plot takes its spectrum from the finest table that has one."""
+        rows: dict[float, Row] = {}
+        stretch = self._stretch(self.select("spectra"), SPECTRA)
         for width_s in WIDTHS_S[WIDTHS_S.index(self._width_s) :]:
-            end_s = rows[0][0] - SLACK_S if rows else self._end_s
-            older = self.select("spectra", f"+time_s BETWEEN {self._start_s} AND {end_s}", width_s)
+            within = f"+time_s BETWEEN {self._start_s} AND {self._end_s}"
+            found = self.select("spectra", within, width_s)
             query = (
-                f"SELECT min(time_s), low_hz, high_hz, peak_db, hex(depths) {older} "
-                f"GROUP BY {self._stretch(older, SPECTRA)} ORDER BY 1"
+                f"SELECT {stretch}, min(time_s), low_hz, high_hz, peak_db, hex(depths) {found} "
+                "GROUP BY 1"
             )
-            rows[:0] = self._fetch(query, 5, replace(older, end_s=end_s))
-        return [PackedSpectrum._make((*row[:4], bytes.fromhex(row[4]))) for row in rows]
+            for key, *row in self._fetch(query, 6, found):
+                rows.setdefault(key, row)
+        return [
+            PackedSpectrum._make((*row[:4], bytes.fromhex(row[4])))
+            for row in sorted(map(tuple, rows.values()))
+        ]
 
     def events(self) -> tuple[list[Json], int]:
         """The events to show, and how many more there are."""

@@ -44,6 +44,9 @@ def table(name: str, width_s: int) -> str:
 TRACKS = Series("tracks", "mode", TRACK_VALUES, rolled_up="settled = 1")
 ERRORS = Series("errors", "channel", ERROR_VALUES)
 
+# These events are trimmed last. When their turn comes, their ids are lowered by this, below zero.
+LASTING_KINDS, LASTING_OFFSET = ("alarm", "alarm_cleared", "relearning"), 2**62
+
 SPECTRUM_COLUMNS = "time_s, low_hz, high_hz, peak_db, depths"
 COLUMNS = {
     "tracks": f"stream, settled, time_s, issued_s, mode, {', '.join(TRACK_VALUES)}",

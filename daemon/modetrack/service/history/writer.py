@@ -21,12 +21,14 @@ LOG_BYTES = 64_000_000  # the most of the cap that is left to SQLite's write-ahe
 PAGE_BYTES = 4096
 LARGEST_INTEGER = 2**63 - 1
 RELEASED_PAGES = 2000  # by each commit, while the file is over the cap
+LASTING_SHARE = 0.25  # of the cap; no real alarms come near it
 TRIM_ROWS = 2000  # at one go, which takes a few milliseconds
 
 # Python takes its lock back after each statement, which can take 5 ms beside a busy thread.
 ROWS_PER_STATEMENT = (256, 16, 1)
 
 _WIDTHS = {table: columns.count(",") + 1 for table, columns in schema.COLUMNS.items()}
+_KIND = schema.COLUMNS["events"].split(", ").index("kind")
 _ROLLUPS = {table: schema.rollups(table) for table in schema.COLUMNS}
 
 
@@ -198,19 +200,40 @@ class History:
         allowance = 10 * (rows_added + TRIM_ROWS)  # a lowered cap is reached over many commits
         while allowance > 0 and _used_pages(connection) > self._most_pages():
             sizes = " UNION ALL ".join(
-                f"SELECT '{table}' AS name, (SELECT min(id) FROM {table}) AS oldest, "
+                f"SELECT '{table}' AS name, (SELECT min(id) FROM {table} WHERE id > 0) AS oldest, "
                 f"(SELECT max(id) FROM {table}) AS newest, {size} AS size"
                 for table, size in schema.ROW_BYTES.items()
             )
             table, oldest, rows = connection.execute(
-                f"SELECT name, oldest, newest - oldest + 1 AS rows FROM ({sizes}) "
+                f"SELECT name, oldest, newest - oldest AS rows FROM ({sizes}) "
                 "ORDER BY rows * size DESC LIMIT 1"
             ).fetchone()
             if not rows:
                 return
             count = min(TRIM_ROWS, 1 + rows // 20)
-            connection.execute(f"DELETE FROM {table} WHERE id < ?", [oldest + count])
+            if table == "events":
+                self._spare_alarms(connection, oldest, oldest + count)
+            connection.execute(f"DELETE FROM {table} WHERE id > 0 AND id < ?", [oldest + count])
             allowance -= count
+
+    def _spare_alarms(self, connection: sqlite3.Connection, first_id: int, end_id: int) -> None:
+        """Move these events' alarms out of reach. Of too many, the stream with the most loses."""
+        moved = connection.execute(
+            f"UPDATE events NOT INDEXED SET id = id - {schema.LASTING_OFFSET} "
+            f"WHERE id >= ? AND id < ? AND kind IN {schema.LASTING_KINDS}",
+            [first_id, end_id],
+        ).rowcount
+        if not moved:
+            return
+        kept = "FROM events NOT INDEXED WHERE id < 0"
+        counts = dict(connection.execute(f"SELECT stream, count(*) {kept} GROUP BY 1").fetchall())
+        most = LASTING_SHARE * self._most_pages() * PAGE_BYTES / schema.ROW_BYTES["events"]
+        if (excess := int(sum(counts.values()) - most)) > 0:
+            connection.execute(
+                "DELETE FROM events "
+                f"WHERE id IN (SELECT id {kept} AND stream = ? ORDER BY id LIMIT ?)",
+                [max(counts, key=counts.__getitem__), excess],
+            )
 
     def _log_bytes(self) -> int:
         return min(LOG_BYTES, self.max_bytes // 3)
@@ -226,9 +249,7 @@ class History:
                 self._connection.rollback()
         self._stream_ids.clear()
         for table, cells in self._cells.items():
-            excess = max(0, len(cells) // _WIDTHS[table] - HELD_ROWS)
-            del cells[: excess * _WIDTHS[table]]
-            self.dropped_rows += excess
+            self.dropped_rows += _drop_oldest(cells, table)
         if not self.problem:
             _tell(log.error, "history_not_written", path=str(self._path), error=str(error))
         self.problem = f"The history is not being written: {error}."
@@ -255,6 +276,16 @@ class History:
 
     def _files(self) -> list[Path]:
         return [self._path.with_name(self._path.name + suffix) for suffix in ("", "-wal", "-shm")]
+
+
+def _drop_oldest(cells: list[Any], table: str) -> int:
+    """Keep the newest HELD_ROWS rows, and as many older alarms. Returns how many went."""
+    width = _WIDTHS[table]
+    excess = max(0, len(cells) // width - HELD_ROWS)
+    older = (cells[row * width : (row + 1) * width] for row in range(excess * (table == "events")))
+    alarms = [row for row in older if row[_KIND] in schema.LASTING_KINDS][-HELD_ROWS:]
+    cells[: excess * width] = [cell for row in alarms for cell in row]
+    return excess - len(alarms)
 
 
 def _tell(level: Callable[..., object], event: str, **fields: object) -> None:

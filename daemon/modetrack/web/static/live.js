@@ -197,15 +197,22 @@ function showHistory() {
 }
 
 function goTo(span, end) {
-  const present = view.latest?.time_s ?? view.history?.extent_s?.[1] ?? Infinity;
-  Object.assign(view, { span, end: end !== null && end < present ? end : null, drawnAt: Infinity });
+  // After a clock was set back, the stream's present is not the latest time that is kept.
+  const kept = view.history?.extent_s?.[1] ?? -Infinity;
+  const present = view.latest?.time_s ?? kept;
+  const last = kept > present + span ? kept : present;
+  if (end !== null && end >= last) end = last > present ? last : null;
+  Object.assign(view, { span, end, drawnAt: Infinity });
   askHistory();
 }
 
+/** Move by a share of the range, or across an empty stretch to whatever is kept beyond it. */
 function shift(share) {
   if (!view.history) return;
-  const shown = view.history.end_s - view.history.start_s;
-  goTo(view.span, (view.end ?? view.history.end_s) + share * (view.end === null ? shown : view.span));
+  const { start_s, end_s, around_s: [before, after] = [] } = view.history;
+  const end = (view.end ?? end_s) + share * (view.end === null ? end_s - start_s : view.span);
+  if (share < 0) goTo(view.span, before != null && before < end - view.span ? before : end);
+  else goTo(view.span, after > end ? after + view.span / 2 : end);
 }
 
 for (const [label, span] of Object.entries(SPANS)) {
