@@ -1,5 +1,11 @@
 """Write one record in every format, and read records back whole."""
 
+import bz2
+import gzip
+import lzma
+import zipfile
+from functools import partial
+
 import h5py
 import numpy as np
 import pyuff
@@ -10,6 +16,7 @@ from nptdms import ChannelObject, TdmsWriter
 from modetrack_sources.files import open_recording
 
 RATE_HZ = 200.0
+START_S = 1706745600  # 1 February 2024
 NAMES = ("left", "right")
 
 
@@ -65,9 +72,11 @@ def _variables(samples):
 
 
 def _write_hdf5(path, samples):
-    with h5py.File(path, "w") as file:
+    with h5py.File(path, "w", userblock_size=2048) as file:
         dataset = file.create_dataset("test/acceleration", data=samples.T)
         dataset.attrs.update(sample_rate=RATE_HZ, channel_names=NAMES, units="g")
+    with path.open("r+b") as file:
+        file.write(b"A block of the user's own\n")
 
 
 def _write_mat73(path, samples):
@@ -86,7 +95,72 @@ def _write_npy(path, samples):
     )
 
 
+def frame(samples, dated=False):
+    import pandas as pd
+
+    seconds = np.arange(len(samples)) / RATE_HZ
+    index = pd.to_datetime(START_S + seconds, unit="s").round("ms") if dated else seconds
+    return pd.DataFrame(samples, pd.Index(index, name=None if dated else "time"), NAMES)
+
+
+def _write_mdf(path, samples):
+    from asammdf import MDF, Signal
+
+    times = np.arange(len(samples)) / RATE_HZ
+    with MDF() as file:
+        file.append([Signal(samples[:20, 0], 100 * times[:20], name="slow")])
+        file.append(
+            [Signal(c, times, "g", n) for n, c in zip(NAMES, samples.T.copy(), strict=True)]
+        )
+        file.save(path)
+
+
+def write_seismic(path, traces, format_="MSEED", **options):
+    """`traces` are (channel, samples, seconds from the start)."""
+    from obspy import Stream, Trace
+
+    made = [
+        Trace(
+            np.array(samples, "f4"),
+            {"channel": name, "sampling_rate": RATE_HZ, "starttime": START_S + s},
+        )
+        for name, samples, s in traces
+    ]
+    Stream(made).write(str(path), format_, **options)
+    return path
+
+
+def _packed(opener):
+    def write(path, samples):
+        text = write_csv(path, samples).read_bytes()
+        with opener(path) as file:
+            file.write(text)
+
+    return write
+
+
+def _write_zip(path, samples):
+    text = write_csv(path, samples).read_bytes()
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("test 7/record.csv", text)
+        archive.writestr("__MACOSX/test 7/._record.csv", b"\0\5\x16\7")
+        archive.writestr("about.txt", "Measured on the deck.")
+
+
 WRITERS = {
+    "record.csv.gz": _packed(partial(gzip.open, mode="wb")),
+    "record.csv.bz2": _packed(partial(bz2.open, mode="wb")),
+    "record.csv.xz": _packed(partial(lzma.open, mode="wb", preset=0)),
+    "record.zip": _write_zip,
+    "record.xlsx": lambda path, samples: frame(samples).to_excel(path, engine="xlsxwriter"),
+    "record.parquet": lambda path, samples: frame(samples, dated=True).to_parquet(path),
+    "fixed.h5": lambda path, samples: frame(samples).to_hdf(path, key="test"),
+    "table.h5": lambda path, samples: frame(samples, True).to_hdf(path, key="test", format="table"),
+    "record.mf4": _write_mdf,
+    "record.mseed": lambda path, s: write_seismic(
+        path, [("X", s[:, 0], 0), ("Y", s[:, 1], 0)], reclen=512
+    ),
+    "v4.mat": lambda path, samples: scipy.io.savemat(path, _variables(samples), format="4"),
     "record.csv": write_csv,
     "record.tdms": write_tdms,
     "record.uff": write_uff,

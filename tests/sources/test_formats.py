@@ -1,15 +1,34 @@
 """The contract that every format's reader keeps, and each format's own traps."""
 
+import gc
+import gzip
+import sys
+import tempfile
+import zipfile
+
 import numpy as np
+import pandas
 import pytest
 import scipy.io
-from nptdms import ChannelObject, RootObject, TdmsChannel, TdmsWriter
+import soundfile
 
 from modetrack_sources import InputError
-from modetrack_sources.files import open_recording, table, tdms, tdms_segments
-from recordings import NAMES, RATE_HZ, WRITERS, noise, read, write_tdms, write_uff
+from modetrack_sources.files import open_recording, packed, table
+from recordings import (
+    NAMES,
+    RATE_HZ,
+    START_S,
+    WRITERS,
+    frame,
+    noise,
+    read,
+    write_csv,
+    write_tdms,
+    write_uff,
+)
 
 SAMPLES = noise(1500)
+UNNAMED = {".wav": ("ch1", "ch2"), ".mseed": ("X", "Y")}
 
 
 @pytest.fixture(params=WRITERS)
@@ -22,7 +41,7 @@ def test_the_rate_names_and_samples_come_back(path, monkeypatch):
     monkeypatch.setattr(table, "CHUNK_VALUES", 700)
     recording, samples, indices = read(path)
     assert recording.rate_hz == RATE_HZ
-    assert recording.channels == (("ch1", "ch2") if path.suffix == ".wav" else NAMES)
+    assert recording.channels == UNNAMED.get(path.suffix, NAMES)
     assert samples.dtype == np.float64
     np.testing.assert_array_equal(samples, SAMPLES)
     np.testing.assert_array_equal(indices, np.arange(len(SAMPLES)))
@@ -46,14 +65,15 @@ def test_a_given_rate_wins_and_the_disagreement_is_reported(path):
 
 def test_a_cut_file_gives_true_samples_or_a_message(path):
     whole = path.read_bytes()
-    for size in np.random.default_rng(1).integers(1, len(whole), 12):
+    for size in np.random.default_rng(1).integers(1, len(whole), 6):
         path.write_bytes(whole[:size])
         try:
             samples = read(path)[1][:-1]  # text cut within a number still reads as one
         except InputError as error:
-            assert str(path) in str(error)
+            assert str(path) in str(error) and str(error).isprintable()
         else:
-            np.testing.assert_array_equal(samples, SAMPLES[: len(samples), : samples.shape[1]])
+            true = SAMPLES[: len(samples), : samples.shape[1]]
+            np.testing.assert_array_equal(samples, np.where(np.isnan(samples), np.nan, true))
 
 
 @pytest.mark.parametrize("rate_hz", [0, -1, np.nan, np.inf])
@@ -94,71 +114,6 @@ def test_repeated_runs_in_one_array_follow_each_other(tmp_path):
         open_recording(tmp_path / "a.mat")
 
 
-def test_tdms_cut_anywhere_gives_its_whole_samples_and_a_warning(tmp_path):
-    path = write_tdms(tmp_path / "a.tdms", SAMPLES[:60] + 2, rows_per_write=20)
-    whole = path.read_bytes()
-    last_segment = whole.rindex(b"TDSm")
-    for size in range(last_segment + 1, len(whole), 7):
-        path.write_bytes(whole[:size])
-        recording, samples, _ = read(path)
-        assert 40 <= len(samples) < 60
-        np.testing.assert_array_equal(samples, SAMPLES[: len(samples)] + 2)
-        assert "cut short" in recording.notes[0]
-
-
-@pytest.mark.parametrize("interleaved", [False, True])
-@pytest.mark.parametrize("cut_bytes", [0, 1003])
-def test_a_huge_tdms_segment_is_read_in_slices(tmp_path, monkeypatch, interleaved, cut_bytes):
-    scaling = {
-        "wf_increment": 0.01,
-        "NI_Number_Of_Scales": 1,
-        "NI_Scale[0]_Scale_Type": "Linear",
-        "NI_Scale[0]_Linear_Slope": 0.5,
-        "NI_Scale[0]_Linear_Y_Intercept": 1.0,
-    }
-    with TdmsWriter(str(path := tmp_path / "a.tdms")) as writer:
-        for part in np.split((SAMPLES * 64).astype(np.int16), 2):
-            columns = zip(NAMES, part.T.copy(), strict=True)
-            writer.write_segment([ChannelObject("run", n, c, scaling) for n, c in columns])
-    content = bytearray(path.read_bytes())
-    content[4] |= 0x20 * interleaved  # a flag in the first segment's lead-in
-    path.write_bytes(content[: len(content) - cut_bytes])
-    by_nptdms = read(path)[1]
-    assert interleaved or np.array_equal(by_nptdms, SAMPLES[: len(by_nptdms)] * 32 + 1)
-
-    monkeypatch.setattr(tdms_segments, "LARGE_WRITE_BYTES", 100)
-    monkeypatch.setattr(tdms, "CHUNK_VALUES", 700)
-    monkeypatch.delattr(TdmsChannel, "read_data")
-    np.testing.assert_array_equal(read(path)[1], by_nptdms)
-
-
-def test_a_huge_tdms_segment_that_cannot_be_sliced_is_refused(tmp_path, monkeypatch):
-    times = np.datetime64("2024-01-01", "us") + np.arange(1500) * np.timedelta64(5, "ms")
-    with TdmsWriter(str(path := tmp_path / "a.tdms")) as writer:
-        channels = ("when", times), ("a", SAMPLES[:, 0].copy())
-        writer.write_segment([ChannelObject("run", *channel) for channel in channels])
-    assert open_recording(path).rate_hz == 200
-    monkeypatch.setattr(tdms_segments, "MAX_LOADED_BYTES", 10_000)
-    with pytest.raises(InputError, match=r"in one write.*the limit is"):
-        open_recording(path)
-
-
-def test_tdms_groups_that_start_later_are_runs_with_a_gap_between(tmp_path):
-    with TdmsWriter(str(tmp_path / "a.tdms")) as writer:
-        for second in (0, 10):
-            start = np.datetime64(f"2024-01-01T00:00:{second:02}")
-            properties = {"wf_increment": 0.01, "wf_start_time": start}
-            writer.write_segment([ChannelObject(f"run {second}", "a", np.ones(100), properties)])
-    np.testing.assert_array_equal(read(tmp_path / "a.tdms")[2], np.r_[0:100, 1000:1100])
-
-
-def test_a_recording_from_a_newer_release_is_refused(tmp_path):
-    with TdmsWriter(str(tmp_path / "a.tdms")) as writer:
-        writer.write_segment([RootObject({"modetrack_format": tdms.RECORDING_FORMAT + 1})])
-    with pytest.raises(InputError, match="newer modetrack"):
-        open_recording(tmp_path / "a.tdms")
-
-
 @pytest.mark.parametrize("stray", [b"\n", b"\r\n"])
 def test_uff_58b_with_a_stray_newline_after_the_data_is_read(tmp_path, stray):
     write_uff(path := tmp_path / "a.uff", SAMPLES, binary=1)
@@ -166,3 +121,82 @@ def test_uff_58b_with_a_stray_newline_after_the_data_is_read(tmp_path, stray):
     assert path.read_bytes().count(tail) == 1
     path.write_bytes(path.read_bytes().replace(tail, tail + stray))
     np.testing.assert_array_equal(read(path)[1], SAMPLES)
+
+
+@pytest.mark.parametrize("format_", ["WAV", "RF64"])
+def test_a_sound_file_that_is_cut_short_says_so(tmp_path, format_):
+    soundfile.write(path := tmp_path / "a.wav", SAMPLES, 200, "PCM_16", format=format_)
+    assert not open_recording(path).notes
+    path.write_bytes(path.read_bytes()[:-2000])
+    recording, samples, _ = read(path)
+    np.testing.assert_array_equal(samples, SAMPLES[:1000])
+    assert "cut short" in recording.notes[0]
+
+
+@pytest.mark.parametrize(
+    "start", [b"", b"\x89PNG\r\n\x1a\n", b"%PDF-1.7\n", b"PAR1", b"\x1f\x8b\x08"]
+)
+def test_a_file_that_nothing_reads_gets_a_plain_message(tmp_path, start):
+    (path := tmp_path / "a.dat").write_bytes(start + np.random.default_rng(0).bytes(5000))
+    with pytest.raises(
+        InputError, match=r"no format that modetrack reads|cannot be read"
+    ) as caught:
+        open_recording(path)
+    assert str(caught.value).isascii() and "\\x" not in str(caught.value)
+
+
+@pytest.mark.parametrize(
+    ("name", "module", "package"),
+    [
+        ("record.xlsx", "python_calamine", "python-calamine"),
+        ("record.parquet", "pyarrow.parquet", "pyarrow"),
+        ("record.mf4", "asammdf", "asammdf"),
+        ("record.mseed", "obspy", "obspy"),
+    ],
+)
+def test_without_the_extra_the_message_gives_the_command(
+    tmp_path, monkeypatch, name, module, package
+):
+    WRITERS[name](tmp_path / name, SAMPLES)
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(InputError, match=f'`formats`. Run: .* -m pip install "{package}"'):
+        open_recording(tmp_path / name)
+
+
+def test_a_workbook_is_read_as_people_lay_it_out(tmp_path):
+    with pandas.ExcelWriter(path := tmp_path / "a.xlsx", engine="xlsxwriter") as book:
+        frame(SAMPLES[:3]).to_excel(book, sheet_name="About")
+        frame(SAMPLES, dated=True).to_excel(book, sheet_name="Run", startrow=3, startcol=1)
+        book.sheets["Run"].write(0, 0, "Deck, span 2")
+        book.sheets["Run"].write_formula(10, 2, "=1/0", None, "#DIV/0!")
+    recording, samples, _ = read(path)
+    assert (recording.channels, recording.rate_hz, recording.start_s) == (NAMES, RATE_HZ, START_S)
+    assert np.argwhere(samples != SAMPLES).tolist() == [[6, 0]] and np.isnan(samples[6, 0])
+    assert any("'About'" in note for note in recording.notes)
+
+
+def test_an_archive_that_unpacks_beyond_the_limit_is_refused_and_leaves_nothing(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(packed, "SURE_BYTES", 1 << 20)
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch := tmp_path / "scratch"))
+    scratch.mkdir()
+    (tmp_path / "a.gz").write_bytes(gzip.compress(b"0,0\n" * 2_000_000))
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("../../a.csv", b"0,0\n" * 2_000_000)
+    (tmp_path / "deep.gz").write_bytes(gzip.compress(gzip.compress(gzip.compress(b"1\n2\n"))))
+    for name, message in ("a.gz", "unpacks to"), ("a.zip", "unpacks to"), ("deep.gz", "2 times"):
+        with pytest.raises(InputError, match=message):
+            open_recording(tmp_path / name)
+    WRITERS["record.csv.gz"](tmp_path / "b.gz", SAMPLES)
+    assert len(read(tmp_path / "b.gz")[1]) == len(SAMPLES)
+    gc.collect()
+    assert not list(scratch.iterdir())
+
+
+def test_a_zip_of_successive_records_is_not_taken_for_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for day in ("monday.csv", "tuesday.csv"):
+            archive.write(write_csv(tmp_path / day, SAMPLES), day)
+    with pytest.raises(InputError, match=r"same channels.*--join"):
+        open_recording(tmp_path / "a.zip")

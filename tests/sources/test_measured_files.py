@@ -1,9 +1,13 @@
 """Files as their authors published them."""
 
+import locale
+from datetime import UTC, datetime
+
+import numpy as np
 import pytest
 
 from modetrack_sources import InputError
-from modetrack_sources.files import open_recording
+from modetrack_sources.files import open_recording, table
 from recordings import read
 from support import data_file
 
@@ -32,6 +36,11 @@ RECORDS = {  # rate in Hz, samples, channels
     "formats/wav/test-44100Hz-2ch-32bit-float-le.wav": (44100, 441, 2),
     "formats/wav/test-44100Hz-le-1ch-4bytes-rf64.wav": (44100, 4410, 1),
     "formats/wav/test-48000Hz-2ch-64bit-float-le-wavex.wav": (48000, 480, 2),
+    "formats/vendor/Example_Catman_Data.bin": (20, 12164, 10),
+    "formats/vendor/Example_Drive01.d7d": (100, 9580, 3),
+    "formats/vendor/NIS090.AT2": (100, 4096, 1),
+    "formats/vendor/SSX70065.IDE": (3072.2, 37361, 3),
+    "munich_bridge/munich_AllM100Hz.csv.zip": (100, 72000, 4),
     "formats/wav/test-8000Hz-le-3ch-5S-24bit.wav": (8000, 5, 3),
 }
 REFUSED = {
@@ -62,3 +71,36 @@ def test_a_stale_header_is_reported():
     recording = open_recording(data_file("cantilever_force/data_set_3_downsampled_by_32.lvm"))
     assert recording.units == ("Volts", "Pounds", "g")
     assert any("1600 Hz" in note and "51200 Hz" in note for note in recording.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "channel", "unit", "start"),
+    [
+        ("Example_Catman_Data.bin", "CH_1_4_2", "°C", "2021-11-04 13:39:11"),
+        ("Example_Drive01.d7d", "GPSvel", "kph", "2003-10-09 21:27:46"),
+        ("SSX70065.IDE", "Acceleration: Y", "g", "2016-05-03 19:27:45"),
+    ],
+)
+def test_a_vendors_file_gives_its_names_units_and_date(
+    name, channel, unit, start, monkeypatch, capfd
+):
+    encoding = locale.getencoding()
+    recording, samples, _ = read(data_file(f"formats/vendor/{name}"))
+    assert recording.units[recording.channels.index(channel)] == unit
+    assert f"{datetime.fromtimestamp(recording.start_s + 1e-3, UTC):%F %T}" == start
+    monkeypatch.setattr(table, "CHUNK_VALUES", 997)
+    np.testing.assert_allclose(read(data_file(f"formats/vendor/{name}"))[1], samples)
+    assert capfd.readouterr() == ("", "") and locale.getencoding() == encoding
+
+
+def test_a_zip_of_csmip_files_gives_the_table_of_their_accelerations():
+    recording, samples, _ = read(data_file("painter_street/ferndale_2022_v2.zip"))
+    reference, expected, _ = read(data_file("painter_street/ferndale_2022.csv"))
+    assert (recording.channels, recording.rate_hz) == (reference.channels, 100)
+    assert recording.start_s == datetime(2022, 12, 20, 10, 34, 1, tzinfo=UTC).timestamp()
+    np.testing.assert_allclose(samples, expected, rtol=1e-5)
+
+
+def test_a_peer_record_is_one_channel_even_with_a_rate():
+    _, samples, _ = read(data_file("formats/vendor/NIS090.AT2"), rate_hz=100)
+    assert samples[[0, 1, 5], 0].tolist() == [0.233833e-06, 0.299033e-06, -0.377832e-06]

@@ -113,5 +113,5 @@ def test_portaudio_sends_the_actual_rate_and_counts_an_overflow(monkeypatch):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "nidaqmx", None)
-    with pytest.raises(InputError, match=r"pip install 'modetrack\[ni\]'"):
+    with pytest.raises(InputError, match=r'`ni`. Run: .* -m pip install "nidaqmx"'):
         next(ni_blocks("Dev1/ai0", rate_hz=1000, sensitivities_mv_g=[100]))

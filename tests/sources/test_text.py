@@ -1,14 +1,14 @@
 """Text tables as people, loggers and spreadsheets save them."""
 
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
 
 from modetrack_sources import InputError
 from modetrack_sources.files import open_recording, text
-from recordings import NAMES, RATE_HZ, noise, read
+from recordings import NAMES, RATE_HZ, noise, read, ringing
 
 SAMPLES = noise(300)
 ROWS = [f"{i / RATE_HZ:.3f},{a:.6f},{b:.6f}" for i, (a, b) in enumerate(SAMPLES)]
@@ -159,15 +159,96 @@ def test_a_file_that_cannot_be_read_says_why(saved, content, message):
         read(saved(content))
 
 
-def test_utf_16_is_refused_with_the_cure(saved):
-    with pytest.raises(InputError, match="CSV UTF-8"):
-        open_recording(saved(CLEAN, "utf-16"))
-
-
-def test_labview_headers_between_segments_are_not_samples(saved):
-    segment = "\t\nChannels\t2\t\nSamples\t150\t150\nX0\t0\t0\nDelta_X\t0.005\t0.005\n"
-    segment += "***End_of_Header***\t\t\nX_Value\tleft\tright\tComment\n"
-    halves = ("".join(f"\t{a}\t{b}\n" for a, b in half) for half in np.split(SAMPLES, 2))
-    recording, samples, _ = read(saved(segment.join(["LabVIEW Measurement\t\n", *halves])))
-    assert (recording.rate_hz, recording.channels) == (RATE_HZ, NAMES)
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le", "utf-16-be"]
+)
+@pytest.mark.parametrize("names", [NAMES, ("Brücke [µm/s²]", "T [°C]"), ("é", "b")])
+def test_each_encoding_of_windows_is_read(saved, encoding, names):
+    content = CLEAN.replace("left,right", ",".join(names)).replace("\n", "\r\n")
+    recording, samples, _ = read(saved(content, encoding))
+    assert recording.channels == names
     np.testing.assert_array_equal(samples, SAMPLES)
+
+
+def days(epoch):
+    return lambda t: f"{epoch + (t - datetime(1970, 1, 1)) / timedelta(1):.10f}"
+
+
+DATED = {
+    "iso": stamped(datetime.isoformat),
+    "day first": stamped(lambda t: f"{t:%d/%m/%Y %H:%M:%S.%f}"),
+    "month first": stamped(lambda t: f"{t:%m/%d/%Y %I:%M:%S.%f %p}"),
+    "year first": stamped(lambda t: f"{t:%Y/%m/%d %H:%M:%S.%f}"),
+    "a month's name": stamped(lambda t: f"{t:%d-%b-%Y %H:%M:%S.%f}"),
+    "date and time apart": SAME["date and time apart"],
+    "between spaces": SAME["timestamps between spaces"],
+    "spreadsheet day numbers": stamped(days(25569), "Date"),
+    "datenums": stamped(days(719529), "datenum"),
+    "a column for each part": stamped(
+        lambda t: f"{t:%Y,%m,%d,%H,%M,%S.%f}", "Year,Month,Day,Hour,Minute,Second"
+    ),
+    "parts and milliseconds": stamped(
+        lambda t: f"{t:%y,%m,%d,%H,%M,%S,%f}"[:-3], "YY,MM,DD,hh,mm,ss,ms"
+    ),
+    "parts and a time of day": stamped(
+        lambda t: f"{t:%Y,%m,%d,%H:%M:%S.%f}", "year,month,day,time"
+    ),
+}
+
+
+@pytest.mark.parametrize("form", DATED)
+def test_its_dates_are_kept(saved, form):
+    recording, samples, indices = read(saved(DATED[form]))
+    assert recording.start_s == pytest.approx(START.replace(tzinfo=UTC).timestamp(), abs=1e-4)
+    assert (recording.rate_hz, recording.channels, indices[-1]) == (RATE_HZ, NAMES, len(ROWS) - 1)
+    np.testing.assert_array_equal(samples, SAMPLES)
+
+
+@pytest.mark.parametrize(
+    ("date", "meant"),
+    [
+        ("31/01/2024", (1, 31)),
+        ("01/31/2024", (1, 31)),
+        ("03.04.2024", (4, 3)),
+        ("03/04/2024", None),
+    ],
+)
+def test_a_date_with_two_readings_is_never_guessed(saved, date, meant):
+    content = stamped(lambda t: f"{date} {t - timedelta(hours=12):%H:%M:%S.%f}")
+    recording = open_recording(saved(content))
+    assert (recording.rate_hz, recording.is_dated) == (RATE_HZ, bool(meant))
+    assert any(f"{date} could have the day or" in note for note in recording.notes) != bool(meant)
+    if meant:
+        assert recording.start_s == datetime(2024, *meant, 12, tzinfo=UTC).timestamp() - 0.5
+
+
+def test_a_spreadsheets_minutes_run_on_past_the_hour(saved):
+    _, _, indices = read(saved(stamped(lambda t: f"{t:%M:%S.%f}")))
+    assert indices[-1] == len(ROWS) - 1
+
+
+@pytest.mark.parametrize("per_packet", [1, 4])
+def test_a_packet_counter_is_no_channel(saved, per_packet):
+    rows = (f"{(65500 + i // per_packet) % 65536},{a},{b}" for i, (a, b) in enumerate(SAMPLES))
+    recording, _, indices = read(saved("\n".join(["PacketCounter,left,right", *rows])), rate_hz=1)
+    assert (recording.channels, indices[-1]) == (NAMES, len(ROWS) - 1)
+
+
+def test_an_interval_with_no_unit_is_not_guessed(saved):
+    with pytest.raises(
+        InputError, match=r"dt is 5, which could be seconds or milliseconds.*--rate"
+    ):
+        open_recording(saved("dt = 5\n" + UNTIMED))
+
+
+@pytest.mark.parametrize("width", [5, 8])
+def test_one_channel_wrapped_over_columns_is_told_from_several(saved, width):
+    def printed(rows):
+        return saved("Station 7\n" + "".join("".join(f"{v:14.6f}" for v in r) + "\n" for r in rows))
+
+    signal = ringing(20)[:, 0].round(6)
+    np.testing.assert_array_equal(
+        read(printed(signal.reshape(-1, width)), rate_hz=1)[1][:, 0], signal
+    )
+    sensors = np.outer(signal, np.linspace(1, 1.1, width))
+    assert len(open_recording(printed(sensors), rate_hz=1).channels) == width

@@ -45,3 +45,17 @@ def test_settings_come_before_a_model_and_a_model_before_names():
 def test_impossible_roles_are_refused_with_the_cause(settings, message):
     with pytest.raises(InputError, match=message):
         roles("a b", **settings)
+
+
+@pytest.mark.parametrize(("name", "unit"), [("Deg C", ""), ("T1 [°C]", ""), ("probe", "degF")])
+def test_a_unit_of_temperature_marks_context(name, unit):
+    layout = assign_roles(100.0, ("Ax", name, "tilt [deg]"), ("g", unit, ""), StreamSettings())
+    assert (layout.responses, layout.context) == (("Ax", "tilt [deg]"), (name,))
+
+
+def test_a_channel_is_found_without_its_unit_unless_that_is_ambiguous():
+    channels = ("ACC01_z [g]", "a (g)", "a (V)")
+    layout = assign_roles(100.0, channels, None, StreamSettings(channels=("ACC01_z", "a (V)")))
+    assert layout.responses == ("ACC01_z [g]", "a (V)")
+    with pytest.raises(InputError, match="no channel 'a'"):
+        assign_roles(100.0, channels, None, StreamSettings(channels=("a",)))

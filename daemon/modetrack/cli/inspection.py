@@ -1,6 +1,7 @@
 """Read a recording through, and describe it."""
 
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zipfile import is_zipfile
@@ -65,12 +66,15 @@ def describe(recording: Recording, settings: StreamSettings) -> dict[str, Any]:
     health, statistics = SensorHealth(replace(layout, responses=moving)), _Statistics(len(names))
     faults: dict[str, dict[str, float]] = {name: {} for name in names}
     gaps, gap_count, samples, end = [], 0, 0, 0
+    end_s, block_hz = 0.0, rate_hz
     with progress_bar(recording.path.name) as on_progress:
         for block in recording.blocks():
             if block.index > end:
                 gap_count += 1
                 if gap_count <= LISTED_GAPS:
-                    gaps.append({"time_s": end / rate_hz, "samples": block.index - end})
+                    gaps.append({"time_s": round(end_s, 9), "samples": block.index - end})
+            end_s += (block.index - end) / block_hz + len(block.samples) / block.rate_hz
+            block_hz = block.rate_hz
             samples, end = samples + len(block.samples), block.index + len(block.samples)
             statistics.add(block.samples)
             none = block.samples[:, :0]
@@ -89,7 +93,8 @@ def describe(recording: Recording, settings: StreamSettings) -> dict[str, Any]:
     return {
         "rate_hz": rate_hz,
         "samples": samples,
-        "duration_s": end / rate_hz,
+        "duration_s": round(end_s, 9),
+        "start_s": recording.start_s if recording.is_dated else None,
         "channels": list(names),
         "units": list(units),
         "lost_samples": end - samples,
@@ -110,6 +115,9 @@ def describe(recording: Recording, settings: StreamSettings) -> dict[str, Any]:
 
 def print_recording(facts: dict[str, Any]) -> None:
     say(f"{facts['samples']:,} samples at {facts['rate_hz']:.7g} Hz ({facts['duration_s']:,.6g} s)")
+    if facts["start_s"]:
+        start = datetime.fromtimestamp(facts["start_s"], UTC)
+        say(f"Starts at {start.isoformat(' ', 'milliseconds').removesuffix('+00:00')} UTC")
     for note in facts["notes"]:
         say(note)
     rows = []

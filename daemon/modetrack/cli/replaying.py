@@ -18,7 +18,7 @@ from modetrack.settings import StreamSettings
 from modetrack.web.report import Report
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
-from modetrack_sources.files import open_recording
+from modetrack_sources.files import open_recording, records
 from modetrack_sources.files.join import Joiner
 from modetrack_sources.files.pacing import cut
 
@@ -83,9 +83,10 @@ def _replay(job: Job, folder: Path, summary: Summary, on_progress: Callable[[flo
 
 def _blocks(job: Job, summary: Summary, on_progress: Callable[[float], None]) -> Iterator[Block]:
     joiner = Joiner()
-    for number, path in enumerate(job.files):
+    for number, paths in enumerate(parts := records(job.files, job.rate_hz)):
+        path = paths[0]
         try:
-            recording, samples, done = open_recording(path, rate_hz=job.rate_hz), 0, 0.0
+            recording, samples, done = open_recording(paths, rate_hz=job.rate_hz), 0, 0.0
             if (band_hz := job.settings.band_hz) and band_hz[0] >= recording.rate_hz / 2:
                 raise InputError(
                     f"{path} shows nothing above {recording.rate_hz / 2:g} Hz, half its rate, "
@@ -96,10 +97,10 @@ def _blocks(job: Job, summary: Summary, on_progress: Callable[[float], None]) ->
                     yield piece
                     share = (piece.index + len(piece.samples) - block.index) / len(block.samples)
                     fraction = done + share * (recording.fraction_read - done)
-                    on_progress((number + fraction) / len(job.files))
+                    on_progress((number + fraction) / len(parts))
                 samples, done = samples + len(block.samples), recording.fraction_read
         except InputError as error:
-            if len(job.files) == 1:
+            if len(parts) == 1:
                 raise
             summary.fail(error, 2)
             joiner.mark_break()

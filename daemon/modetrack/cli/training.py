@@ -100,6 +100,8 @@ def _stretches(recording: Recording, names: Sequence[str], most: int) -> list[Fl
     runs: list[list[Floats]] = []
     expected, room = None, most
     for block in recording.blocks():
+        if block.rate_hz != recording.rate_hz:
+            continue  # a model holds for one rate
         if block.index != expected:
             runs.append([])
         runs[-1].append(block.samples[:room, columns])

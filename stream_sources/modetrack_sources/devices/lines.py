@@ -16,8 +16,9 @@ from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
 from modetrack_sources.extras import import_extra
 from modetrack_sources.files.recording import Recording
+from modetrack_sources.files.rows import Pieces
 from modetrack_sources.files.table import blaming
-from modetrack_sources.files.text import PIECE_CHARS, Pieces, text_table
+from modetrack_sources.files.text import PIECE_CHARS, text_table
 
 BATCH_S = 0.02  # a port is emptied this often, so that lines are parsed many at a time
 

@@ -3,20 +3,22 @@
 import csv
 import math
 import re
+from collections.abc import Callable
 from datetime import datetime
 
 MISSING = re.compile(r"|-+|\?|n/?a|-?nan|null|none|[+-]?inf(inity)?|#[a-z/0]+[!?]?", re.I)
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,'\u00a0\u202f]\d{3})+(\.\d*)?")
 _TYPESET = str.maketrans("\u2212\uff0d\uff0e", "--.")  # the minus sign, and full-width marks
 _SWAP_MARKS = str.maketrans(",.", ".,")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 _TIME_OF_DAY = re.compile(
-    r"(?:[\w./-]+,?[ T]){0,3}?(?:(\d\d?):)?(\d\d):(\d\d(?:[.,]\d+)?) ?([AP]M)?", re.I
+    r"((?:[\w./-]{1,12},?[ T]){0,4}?)(?:(\d\d?):)?(\d\d):(\d\d(?:[.,]\d+)?) ?([AP]M)?", re.I
 )
-_UNIX_EPOCH = datetime(1970, 1, 1)
+_DATE = re.compile(r"\d{1,4}([./-])(\d\d?|[A-Za-z]{3})\1\d{2,4}")
+UNIX_EPOCH = datetime(1970, 1, 1)
 DAY_S = 86400
-VALUES = ("number", "iso", "clock")  # the kinds of cell that are read
+VALUES = ("number", "iso", "clock", "date")  # the kinds of cell that are read
 
 
 def split(line: str, delimiter: str | None) -> list[str]:
@@ -43,26 +45,35 @@ def number(cell: str, decimal_comma: bool) -> float | None:
 def iso_time(cell: str) -> float:
     """Unix time. With no zone it is UTC, so that the machine's own zone changes nothing."""
     moment = datetime.fromisoformat(cell.strip())
-    return moment.timestamp() if moment.tzinfo else (moment - _UNIX_EPOCH).total_seconds()
+    return moment.timestamp() if moment.tzinfo else (moment - UNIX_EPOCH).total_seconds()
 
 
-def time_of_day(cell: str) -> float:
-    """Seconds since midnight. A date in front is passed over, as 01/02/2024 has two readings."""
+def date_in(cell: str) -> str:
+    """What stands in front of a time of day."""
+    match = _TIME_OF_DAY.fullmatch(cell.strip())
+    return match[1].rstrip(", T") if match else ""
+
+
+def time_of_day(cell: str, midnight_s: Callable[[str], float] = lambda _: 0.0) -> float:
+    """Seconds since midnight, plus what `midnight_s` makes of the date in front."""
     if not (match := _TIME_OF_DAY.fullmatch(cell.strip())):
         raise ValueError(cell)
-    hours, minutes, seconds, half = match.groups()
+    date, hours, minutes, second, half = match.groups()
     hour = int(hours or 0)
     if half:
         hour = hour % 12 + 12 * (half.upper() == "PM")
-    return 3600 * hour + 60 * int(minutes) + float(seconds.replace(",", "."))
+    seconds = 3600 * hour + 60 * int(minutes) + float(second.replace(",", "."))
+    return midnight_s(date.rstrip(", T")) + seconds
 
 
 def kind(cell: str) -> str:
-    """One of missing, number, iso, clock and text, whichever the decimal mark."""
+    """One of missing, number, iso, clock, date and text, whichever the decimal mark."""
     if MISSING.fullmatch(cell):
         return "missing"
     if number(cell, False) is not None or number(cell, True) is not None:
         return "number"
     if _ISO.match(cell):
         return "iso"
+    if _DATE.fullmatch(cell):
+        return "date"
     return "clock" if _TIME_OF_DAY.fullmatch(cell) else "text"

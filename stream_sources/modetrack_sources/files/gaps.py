@@ -1,16 +1,24 @@
-"""Cut a table's chunks where its time column jumps."""
+"""Find the gaps that a time column, or the stamps of successive writes, show."""
 
 from collections.abc import Iterator
-from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
-from modetrack_sources.files.clock import CHECK_ROWS, Clock
-from modetrack_sources.files.table import Chunk
+from modetrack_sources.files.clock import LONGEST_SPAN, Clock
+from modetrack_sources.files.table import Chunk, note_once
 
 CROWD = 100  # this many gaps within twice as many rows are a slower rate, not losses
+
+
+class Rows(NamedTuple):
+    values: Floats
+    fraction_read: float
+    lost: dict[int, int]  # how many samples are missing before a row
+    steps: Floats  # before each row, with the gaps taken out
+    jitter: float = 0.0  # of these stamps, which get coarser as they grow
 
 
 class GapFinder:
@@ -23,19 +31,18 @@ class GapFinder:
         self._steps: Floats = np.empty(0)  # before the newest of those, less their jumps
         self._times: Floats = np.empty(0)  # of those, from the newest that has one
 
-    def cut(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+    def marked(self, chunks: Iterator[Chunk]) -> Iterator[Rows]:
         held = None
-        for values, fraction_read, _ in chunks:
+        for values, fraction_read, *_ in chunks:
             if held is not None:
                 values = np.concatenate([held, values])
-            ready, jumps = self._advance(values, at_end=False)
-            yield from self._pieces(values[:ready], jumps, fraction_read)
-            held = values[ready:] if ready < len(values) else None
+            yield (rows := self._advance(values, fraction_read, at_end=False))
+            held = values[len(rows.values) :] if len(rows.values) < len(values) else None
         if held is not None:
-            yield from self._pieces(held, self._advance(held, at_end=True)[1], 1.0)
+            yield self._advance(held, 1.0, at_end=True)
 
-    def _advance(self, values: Floats, *, at_end: bool) -> tuple[int, dict[int, int]]:
-        """How many rows can be given out, and the jumps among them."""
+    def _advance(self, values: Floats, fraction_read: float, *, at_end: bool) -> Rows:
+        """The rows that can be given out."""
         times = np.concatenate([self._times, values[:, self._column]])
         steps = np.concatenate([self._steps, self._clock.steps(times)[len(self._times) :]])
         clock, start = self._clock.loosened(steps), len(self._steps)
@@ -53,18 +60,39 @@ class GapFinder:
                 f"{self._rows + ready:,} of its data. Split the file where the rate changes."
             )
         times = times[: len(self._times) + ready]
-        known = np.flatnonzero(~np.isnan(times))
-        self._times = times[known[-1] :] if len(known) else times[:0]
-        self._steps = steps[-2 * max(CHECK_ROWS, 8 * clock.window) :]
-        return ready, jumps
+        self._times = (
+            times[len(times) - 1 - np.argmax(~np.isnan(times[::-1])) :] if ready else times
+        )
+        self._steps = steps[-8 * clock.window :]
+        lost = self._lost(jumps)
+        self._rows += ready
+        return Rows(values[:ready], fraction_read, lost, steps[start:], clock.jitter)
 
-    def _pieces(self, values: Floats, jumps: dict[int, int], fraction: float) -> Iterator[Chunk]:
-        for first, stop in pairwise(sorted({0, *jumps, len(values)})):
-            lost = jumps.get(first, 0)
-            if lost < 0 and not any(note.startswith("Time steps back") for note in self._notes):
-                self._notes.append(
-                    f"Time steps back or repeats, first at row {self._rows + first + 1:,} of the "
-                    "data. Each such place counts as a gap of one sample."
-                )
-            yield Chunk(values[first:stop], fraction, lost if lost >= 0 else 1)
-        self._rows += len(values)
+    def _lost(self, jumps: dict[int, int]) -> dict[int, int]:
+        if back := [row for row, size in jumps.items() if size < 0]:
+            note_once(
+                self._notes,
+                "Time steps back",
+                f"or repeats, first at row {self._rows + back[0] + 1:,} of the data. "
+                "Each such place counts as a short gap.",
+            )
+        # Resampling would draw a curve across a shorter one.
+        return jumps | dict.fromkeys(back, int(LONGEST_SPAN) if self._clock.is_uneven else 1)
+
+
+class Pauses:
+    """Tells a pause between two writes from the jitter of the host that stamped them."""
+
+    def __init__(self, notes: list[str]) -> None:
+        self._notes = notes
+        self._jitter = 0.0  # samples; an early stamp can be nothing else
+
+    def lost(self, elapsed: float, rows: int, doubt: float = 0.0) -> int:
+        """The samples missing after a write of `rows`, if the next began `elapsed` later."""
+        late = elapsed - rows
+        if late < -max(0.5 * rows, 2 * self._jitter):
+            rest = "before the one in front of it ends. It follows after a gap of one sample."
+            note_once(self._notes, "A part of the file starts", rest)
+            return 1
+        self._jitter = max(self._jitter, -late)
+        return round(late) if late > 0.5 + 2 * self._jitter + doubt * rows else 0

@@ -5,11 +5,12 @@ import re
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import cells
 from modetrack_sources.files.cells import VALUES, split
-from modetrack_sources.files.timebase import PLAIN_TIME_NAME, TIME_UNIT, words
+from modetrack_sources.files.stated import TIME_UNIT, seconds_in
+from modetrack_sources.files.timebase import PLAIN_TIME_NAME, words
 
 UNIT = re.compile(
-    rf"[(\[].*[)\]]|{TIME_UNIT}|units?|[mµuk]?(g|v|n|m|pa|hz)|[cm]?m/s\S*|m s\S+"
-    r"|volts?|lbf?|°?[cfk]|deg ?[cf]?|%|-|[µu]?(ε|e|strain)|counts",
+    rf"[(\[].*[)\]]|{TIME_UNIT}|units?|[mµuk]?(g|v|n|m|pa|hz)|[cm]?m/s\S*|[µu]m/m|m s\S+"
+    r"|volts?|lbf?|°?[cfk]|deg ?[cf]?|%|-|[µu]?(ε|e|strain)|counts|%? ?rh",
     re.I,
 )
 
@@ -64,7 +65,7 @@ def _header_cells(line: str, delimiter: str | None, kinds: list[str]) -> list[st
     if line.startswith(";") and delimiter != ";":  # a logger's comment, as in ";Headers, time, Ax"
         line = re.sub(r"^;\s*(headers?\W)?", "", line, flags=re.I)
     row, count = split(line, delimiter), len(kinds)
-    if delimiter is None and kinds[:2] == ["text", "clock"] and len(row) == count - 1:
+    if delimiter is None and kinds[:2] == ["date", "clock"] and len(row) == count - 1:
         return ["date", *row]  # one name stands over a date and its time
     if delimiter is None and len(row) != count:  # names with spaces, or units, in them
         for pattern in (r"\s{2,}|\t", r"\s+(?![(\[])", r"\s*,\s*"):
@@ -76,7 +77,8 @@ def _header_cells(line: str, delimiter: str | None, kinds: list[str]) -> list[st
 def labview_units(preamble: list[str], delimiter: str | None, names: list[str]) -> list[str]:
     """A channel's settings stand above it, or, if each has its own time column, also there."""
     settings = {row[0]: row for line in preamble if (row := split(line, delimiter))}
-    if "Time" not in settings.get("X_Dimension", ["Time"]):
-        raise InputError("holds no time record: its X_Dimension is not Time. Save the waveforms.")
     labels = settings.get("Y_Unit_Label", []) + [""] * len(names)
-    return ["s" if name == "X_Value" else unit for name, unit in zip(names, labels, strict=False)]
+    x_unit = next(filter(seconds_in, settings.get("X_Unit_Label", [])), "s")
+    return [
+        x_unit if name == "X_Value" else unit for name, unit in zip(names, labels, strict=False)
+    ]

@@ -16,7 +16,7 @@ class Joiner:
     def __init__(self) -> None:
         self._first: Recording | None = None
         self._end, self._broken = 0, False
-        self._end_s: float | None = None
+        self._ends_s: tuple[float, ...] = ()
         self._count: tuple[str, int] | None = None  # the last file's, and its place at our index 0
 
     def mark_break(self) -> None:
@@ -30,7 +30,8 @@ class Joiner:
                 f"{recording.path} has the channels {list(recording.channels)}, but {first.path} "
                 f"has {list(first.channels)}. Replay them without --join."
             )
-        if abs(recording.rate_hz / first.rate_hz - 1) > RATE_TOLERANCE:
+        near = abs(recording.rate_hz / first.rate_hz - 1) <= RATE_TOLERANCE
+        if not recording.keep_to(first.rate_hz) and not near:
             raise InputError(
                 f"{recording.path} has a rate of {recording.rate_hz:g} Hz, but {first.path} has "
                 f"{first.rate_hz:g} Hz. Replay them without --join."
@@ -41,11 +42,10 @@ class Joiner:
         for block in recording.blocks():
             if block.channels != first.channels:
                 block = replace(block, samples=block.samples[:, order], channels=first.channels)
-            yield replace(
-                block, index=offset + block.index, rate_hz=first.rate_hz, units=first.units
-            )
+            rate_hz = first.rate_hz * (block.rate_hz / recording.rate_hz)
+            yield replace(block, index=offset + block.index, rate_hz=rate_hz, units=first.units)
             self._end, self._broken = offset + block.index + len(block.samples), False
-            self._end_s = recording.end_s
+            self._ends_s = _readings(recording, recording.end_s)
 
     def _pause(self, recording: Recording) -> int:
         """How many samples are missing before this recording."""
@@ -54,15 +54,25 @@ class Joiner:
             missing = recording.count[1] - self._count[1] - self._end
             if missing >= 0:
                 return missing  # exact, whereas the sender's clock drifts
-        if recording.start_s is None or self._end_s is None:
+        starts_s = _readings(recording, recording.start_s)
+        if not starts_s or not self._ends_s:
             return least
-        pause = (recording.start_s - self._end_s) * recording.rate_hz
+        if (starts_s[0] > UNIX_TIMES[0]) != (self._ends_s[0] > UNIX_TIMES[0]):
+            return least  # only one of the two has a date
+        pauses = [(a - b) * recording.rate_hz for a, b in zip(starts_s, self._ends_s, strict=True)]
+        pause = min(pauses, key=lambda pause: (pause < -recording.least_gap, abs(pause)))
         if abs(pause) <= recording.least_gap:
             return least
-        if pause < 0 and recording.start_s > UNIX_TIMES[0]:  # other clocks restart in each file
+        if pause < 0 and starts_s[0] > UNIX_TIMES[0]:  # other clocks restart in each file
             recording.notes.append(
                 f"It starts {-pause / recording.rate_hz:.6g} s before the previous file ends, and "
                 "is placed after it all the same. Give the files in order of time."
             )
             return 1
         return max(least, round(pause))
+
+
+def _readings(recording: Recording, time_s: float | None) -> tuple[float, ...]:
+    """A time of the recording, with its dates read day first and month first."""
+    midnights_s = recording.midnights_s or (0.0, 0.0)
+    return () if time_s is None else tuple(time_s + midnight_s for midnight_s in midnights_s)

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import cells
 from modetrack_sources.files.cells import VALUES, split
+from modetrack_sources.files.dates import DATE, TIME_OF_DAY, Dates
 from modetrack_sources.files.header import find_header, labview_units
-from modetrack_sources.files.stated import RATE_NAME, rate_in_text
-from modetrack_sources.files.timebase import TIME_NAME, words
+from modetrack_sources.files.stated import RATE_NAME, Rate, rate_in_text, rate_of_setting
+from modetrack_sources.files.timebase import time_name
 
 DELIMITERS = ("\t", ";", "|", ",", None)  # None is any run of spaces
 SAMPLE_CELLS = 2000
+LABVIEW = "LabVIEW Measurement"
 REMARKS = re.compile(r"(comment|note|remark|label|event|marker|annotation)s?", re.I)
 
 
@@ -32,13 +34,14 @@ class Layout:
     width: int  # cells in a usual row
     widest: int  # cells that a row may fill
     columns: tuple[Column, ...]  # those that are read
-    rate_hz: float | None
+    rate: Rate
+    dates: Dates
     labview: bool
     notes: tuple[str, ...]
 
 
 def find_layout(lines: list[str]) -> Layout:
-    labview = lines[0].startswith("LabVIEW Measurement")
+    labview = lines[0].lstrip('"').startswith(LABVIEW)
     sample = _sample(lines, labview)
     delimiter = _delimiter(sample)
     rows = [split(line, delimiter) for line in sample]
@@ -52,7 +55,8 @@ def find_layout(lines: list[str]) -> Layout:
 
     first = _first_data_line(lines, delimiter, kinds)
     names, units = find_header(lines[:first], delimiter, kinds)
-    rate_hz = rate_in_text(lines[:first], decimal_comma)
+    rate = rate_in_text(lines[:first], decimal_comma)
+    dates = _dates(lines[first:], delimiter, kinds)
     if labview:
         units = labview_units(lines[:first], delimiter, names)
     columns, notes = [], []
@@ -60,27 +64,44 @@ def find_layout(lines: list[str]) -> Layout:
         if RATE_NAME.fullmatch(name) and (
             constant := _constant(lines[first:], delimiter, position, decimal_comma)
         ):
-            rate_hz = constant
+            rate = rate_of_setting(name, repr(constant)) or rate
             notes.append(f"Column {name!r} states the rate.")
-        elif kind == "text":
+        elif kind == "date" and dates:
+            columns.append(Column(position, name, DATE, kind))
+        elif kind in ("text", "date"):
             notes.append(f"Column {name or position + 1!r} holds text and is ignored.")
         elif kind in ("iso", "clock"):
-            name = name if TIME_NAME.search(words(name)) else f"{name} time".strip()
-            columns.append(Column(position, name, "s", kind))
+            name = time_name(name)
+            dated = kind == "iso" or (bool(dates) and "date" not in kinds)
+            columns.append(Column(position, name, "s" if dated else TIME_OF_DAY, kind))
         elif kind == "number" or (name and name != "X_Value" and not REMARKS.fullmatch(name)):
             columns.append(Column(position, name, unit, "number"))
     absent = (name for name in names[width:] if name and not REMARKS.fullmatch(name))
     notes += (f"Column {name!r} is absent from most rows, and is ignored." for name in absent)
-    widest = max(width, len(names))
-    return Layout(
-        delimiter, decimal_comma, first, width, widest, tuple(columns), rate_hz, labview, (*notes,)
-    )
+    if dates.midnights_s:
+        notes.append(
+            f"The date {dates.first} could have the day or the month first, so the record is "
+            "left undated. To date it, save its dates as YYYY-MM-DD."
+        )
+    shape = first, width, max(width, len(names)), tuple(columns)
+    return Layout(delimiter, decimal_comma, *shape, rate, dates, labview, tuple(notes))
+
+
+def _dates(lines: list[str], delimiter: str | None, kinds: list[str]) -> Dates:
+    kind = next((kind for kind in ("date", "clock") if kind in kinds), None)
+    if kind is None:
+        return Dates(())
+    column = (cell for line in lines for cell in split(line, delimiter)[kinds.index(kind) :][:1])
+    return Dates(filter(None, column if kind == "date" else map(cells.date_in, column)))
 
 
 def _no_table(lines: list[str]) -> InputError:
-    last = next((line.strip() for line in reversed(lines) if line.strip()), "")
+    shown = (" ".join(line.split())[:60] for line in reversed(lines))
+    last = next(
+        (line for line in shown if line and line.isprintable() and "\ufffd" not in line), ""
+    )
     return InputError(
-        f"holds no rows of numbers; one line reads {last[:60]!r}. "
+        f"holds no rows of numbers{f'; one line reads {last!r}' * bool(last)}. "
         "Export the samples as plain numbers, one row per sample."
     )
 

@@ -1,17 +1,21 @@
 """A table read as blocks of samples, with a rate and with gaps where time jumps."""
 
 from collections.abc import Iterator, Sequence
-from itertools import chain
+from dataclasses import replace
+from itertools import chain, groupby, pairwise
+from operator import attrgetter
 from pathlib import Path
 
 import numpy as np
 
-from modetrack_sources.block import Block
+from modetrack_sources.block import Block, Floats
 from modetrack_sources.errors import InputError
 from modetrack_sources.files.clock import rises
+from modetrack_sources.files.dates import with_one_time
 from modetrack_sources.files.gaps import GapFinder
-from modetrack_sources.files.table import Chunk, Table, blaming
-from modetrack_sources.files.timebase import find_timebase
+from modetrack_sources.files.resampling import evened
+from modetrack_sources.files.table import Chunk, Table, blaming, note_once
+from modetrack_sources.files.timebase import UNIX_TIMES, find_timebase
 
 HEAD_VALUES = 1 << 21  # the rate is measured over these (16 MB), so that no file is read twice
 HEAD_ROWS = 1 << 17
@@ -30,11 +34,12 @@ class Recording:
                 f"has {len(table.names):,} columns; the limit is {MAX_CHANNELS:,}. "
                 "Save it with one row per sample and one column per channel."
             )
+        table = with_one_time(table)
         self.path, self._table = path, table
         rest = self._chunks()
         head = _head(rest)
         self._unread: Iterator[Chunk] | None = chain(head, rest)
-        values = np.concatenate([chunk.values for chunk in head])
+        values = np.concatenate([chunk.values for chunk in head if chunk.pace == 1])
         self._time = time = find_timebase(table, values, rate_hz)
         self._columns = [i for i in range(len(table.names)) if i not in time.not_channels]
         if not self._columns:
@@ -46,38 +51,72 @@ class Recording:
         self.units = units if any(units) else None
         self.notes = table.notes  # for the user; reading may add more
         self.fraction_read = 0.0
-        self.count = table.count
+        self.count, self.midnights_s = table.count, table.midnights_s
         self.least_gap = time.clock.least_gap if time.clock else 0.5  # samples; less is jitter
         # On the file's own clock, if it has one: the first sample, and the one after the last read.
         self.start_s = self.end_s = table.start_s
         if time.unit_s:
             row = int(np.argmax(~np.isnan(values[:, time.column])))
-            self.start_s = float(values[row, time.column]) * time.unit_s - row / self.rate_hz
+            self.start_s = self._seconds(values[row]) - row / self.rate_hz
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether `start_s` and `end_s` are Unix times."""
+        return self.start_s is not None and UNIX_TIMES[0] < self.start_s < UNIX_TIMES[1]
+
+    def keep_to(self, rate_hz: float) -> bool:
+        """Give the samples at another record's rate, if it is near and they have their times."""
+        if time := self._time.at(rate_hz):
+            self._time, self.rate_hz = time, rate_hz
+        return time is not None
 
     def blocks(self) -> Iterator[Block]:
-        """The samples from the start. A jump in `index` is a gap; NaN is a missing value."""
+        """The samples from the start. A jump in `index` is a gap; NaN is a missing value.
+
+        They come at `rate_hz`, unless the format itself says that a later part has another rate.
+        """
         chunks, self._unread = self._unread or self._chunks(), None
-        time, index = self._time, 0
-        if time.clock and time.column is not None:
-            chunks = GapFinder(time.column, time.clock, self.notes).cut(chunks)
+        index, elapsed_s, rate_hz = 0, 0.0, self.rate_hz
         with blaming(self.path):
-            for values, self.fraction_read, lost_before in chunks:
-                index += lost_before
+            for values, fraction_read, lost_before, pace in self._unbroken(chunks):
+                self.fraction_read = fraction_read
+                index, elapsed_s = index + lost_before, elapsed_s + lost_before / rate_hz
                 if not len(values):
                     continue
-                samples = values.take(self._columns, axis=1) if time.not_channels else values
-                block = Block(samples, self.rate_hz, self.channels, index, units=self.units)
-                index += len(samples)
-                if time.unit_s and not np.isnan(last := values[-1, time.column]):
-                    self.end_s = float(last) * time.unit_s + 1 / self.rate_hz
+                if (rate_hz := pace * self.rate_hz) != self.rate_hz:
+                    note_once(self.notes, "The rate changes", f"to {rate_hz:.7g} Hz on the way.")
+                samples = values.take(self._columns, axis=1) if self._time.not_channels else values
+                block = Block(samples, rate_hz, self.channels, index, units=self.units)
+                index, elapsed_s = index + len(samples), elapsed_s + len(samples) / rate_hz
+                if self._time.unit_s and not np.isnan(last_s := self._seconds(values[-1])):
+                    self.end_s = last_s + 1 / rate_hz
                 elif self.start_s is not None:
-                    self.end_s = self.start_s + index / self.rate_hz
+                    self.end_s = self.start_s + elapsed_s
                 yield block
+
+    def _seconds(self, row: Floats) -> float:
+        assert self._time.unit_s and self._time.column is not None
+        return float(row[self._time.column]) * self._time.unit_s + self._time.zero_s
 
     def _chunks(self) -> Iterator[Chunk]:
         for chunk in self._table.chunks():
-            chunk.values[np.isinf(chunk.values)] = np.nan
+            if (infinite := np.isinf(chunk.values)).any():
+                chunk.values[infinite] = np.nan
             yield chunk
+
+    def _unbroken(self, chunks: Iterator[Chunk]) -> Iterator[Chunk]:
+        """Evenly spaced rows, cut where the time column jumps."""
+        time = self._time
+        if not time.clock or time.column is None:
+            yield from chunks
+            return
+        for pace, part in groupby(chunks, attrgetter("pace")):
+            first, clock = next(part), replace(time.clock, period=time.clock.period / pace)
+            yield first._replace(values=first.values[:0])  # for the pause in front of it
+            marked = GapFinder(time.column, clock, self.notes).marked(chain([first], part))  # noqa: B031
+            for values, fraction, lost, *_ in evened(marked, clock, time.period / pace, self.notes):
+                for start, stop in pairwise(sorted({0, *lost, len(values)})):
+                    yield Chunk(values[start:stop], fraction, lost.get(start, 0), pace)
 
 
 def channel_names(names: Sequence[str]) -> tuple[str, ...]:
@@ -101,7 +140,8 @@ def _head(chunks: Iterator[Chunk]) -> list[Chunk]:
             values = np.concatenate([seen.values for seen in head])
             if rows >= FOLLOW_ROWS or not any(map(rises, values.T)):
                 # In one piece if it can be, since a sender dates a block by when it got it.
-                return head if any(seen.lost_before for seen in head) else [Chunk(values, 1.0)]
+                broken = any(seen.lost_before or seen.pace != 1 for seen in head)
+                return head if broken else [Chunk(values, 1.0)]
         if rows >= min(HEAD_ROWS, HEAD_VALUES // chunk.values.shape[1]):
             break
     if not head:

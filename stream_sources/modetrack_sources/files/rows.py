@@ -2,18 +2,23 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import cells
+from modetrack_sources.files.dates import TIME_OF_DAY
 from modetrack_sources.files.layout import Layout
+from modetrack_sources.files.table import note_once
 
 MAX_SPOILT = 0.02  # a larger share of bad rows is a misread layout, not a few glitches
-_TIME_PARSERS = {"iso": cells.iso_time, "clock": cells.time_of_day}
 _SUMMARY = re.compile(r"\W*(totals?|sum|mean|average|min|max)\b", re.I)
+
+# Text, and the fraction of the source that has been read. A live source gives "" when idle.
+Pieces = Iterator[tuple[str, float]]
 
 
 def lines_of(text: str) -> list[str]:
@@ -28,6 +33,19 @@ class RowParser:
         self._line = layout.first_line  # lines before the text in hand
         self._rows = self._spoilt = 0
         self._clock_s: dict[int, float] = {}  # the newest time of day, with the days passed
+        self._latest_s = 0.0  # the latest time of day, as written
+        dated = any(c.kind == "clock" and c.unit != TIME_OF_DAY for c in layout.columns)
+        midnight_s = layout.dates.midnight_s
+        self._parsers: dict[str, Callable[[str], float]] = {
+            "iso": cells.iso_time,
+            "clock": partial(cells.time_of_day, midnight_s=midnight_s)
+            if dated
+            else cells.time_of_day,
+            "date": lambda cell: midnight_s(cell.strip()),
+        }
+
+    def pass_over(self, lines: int) -> None:
+        self._line += lines
 
     def parse(self, text: str) -> Floats:
         lines = lines_of(text)
@@ -74,7 +92,7 @@ class RowParser:
     def _load(self, lines: list[str]) -> Floats | None:
         columns = self._layout.columns
         timed: dict[int | str, Callable[[str], float]] = {
-            c.position: _TIME_PARSERS[c.kind] for c in columns if c.kind != "number"
+            c.position: self._parsers[c.kind] for c in columns if c.kind != "number"
         }
         try:
             values: Floats = np.loadtxt(
@@ -97,7 +115,7 @@ class RowParser:
         row = cells.split(line, layout.delimiter)
         if line.strip() == '""':
             return [math.nan] * len(layout.columns)
-        if not any(row) or (layout.labview and re.match(r"[A-Z*](?!aN|nf)", line)):
+        if not any(row):
             return None
         values = [
             self._cell(row[c.position], c.kind) for c in layout.columns if c.position < len(row)
@@ -105,12 +123,14 @@ class RowParser:
         wordy = None in values and all(re.match(r"\D*$|[^\W\d]", cell) for cell in row)
         remark = line.startswith("#") and not cells.MISSING.fullmatch(row[0])
         if (wordy and not self._live) or remark:
-            self._note_once(
-                "Lines of text", f"among the data, first at line {number}, are skipped."
+            note_once(
+                self._notes,
+                "Lines of text",
+                f"among the data, first at line {number}, are skipped.",
             )
             return None
         if None in values and _SUMMARY.match(line):
-            self._note_once("A summary row", f"at line {number} is skipped.")
+            note_once(self._notes, "A summary row", f"at line {number} is skipped.")
             return None
         if len(values) < len(layout.columns) or any(row[layout.widest :]):
             self._spoil(f"Line {number} has {len(row)} cells instead of {layout.width}.")
@@ -129,24 +149,22 @@ class RowParser:
         if kind == "number":
             return cells.number(cell, self._layout.decimal_comma)
         try:
-            return _TIME_PARSERS[kind](cell)
+            return self._parsers[kind](cell)
         except ValueError:
             return math.nan if cells.MISSING.fullmatch(cell) else None
 
     def _spoil(self, fault: str) -> None:
         if not self._spoilt:
             self._first_fault = fault
-            self._note_once("What cannot be read", f"counts as missing. {fault}")
+            note_once(self._notes, "What cannot be read", f"counts as missing. {fault}")
         self._spoilt += 1
 
-    def _note_once(self, subject: str, rest: str) -> None:
-        if not any(note.startswith(subject) for note in self._notes):
-            self._notes.append(f"{subject} {rest}")
-
     def _count_days(self, values: Floats) -> None:
-        """Let times of day run on past midnight."""
+        """Let times of day run on past midnight, and a spreadsheet's 59:59.9 past the hour."""
         for i, column in enumerate(self._layout.columns):
-            if column.kind == "clock" and (known := ~np.isnan(values[:, i])).any():
+            if column.unit == TIME_OF_DAY and (known := ~np.isnan(values[:, i])).any():
                 times = values[known, i]
-                times = np.unwrap([self._clock_s.get(i, times[0]), *times], period=cells.DAY_S)
+                self._latest_s = max(self._latest_s, times.max())
+                period = 3600 if 3590 < self._latest_s < 3600 else cells.DAY_S
+                times = np.unwrap(np.append(self._clock_s.get(i, times[0]), times), period=period)
                 values[known, i], self._clock_s[i] = times[1:], times[-1]

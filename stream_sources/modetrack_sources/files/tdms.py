@@ -4,174 +4,181 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from nptdms import TdmsFile
 from nptdms.log import log_manager
 
-from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
-from modetrack_sources.files.stated import rate_of_interval
+from modetrack_sources.files.gaps import Pauses
+from modetrack_sources.files.stated import Rate, rate_of_interval, seconds_in
 from modetrack_sources.files.table import (
-    CHUNK_VALUES,
+    CUT_SHORT,
     FOLLOW_POLL_S,
     Chunk,
     Table,
+    ignored,
     unix_seconds,
 )
-from modetrack_sources.files.tdms_segments import Writes, is_cut
+from modetrack_sources.files.tdms_segments import Reader, SegmentedFile
+from modetrack_sources.files.timebase import time_name
+from modetrack_sources.files.traces import Alignment, Trace
 
 RECORDING_FORMAT = 1
 
 log_manager.set_level(logging.ERROR)  # its warnings about a cut file become a note
 
 
-@dataclass(frozen=True)
-class Stretch:
-    """Channels that were sampled together, without a gap."""
-
-    channels: list[Any]
-    rows: int
-    index: int | None = None  # of the first sample, where the file says
-
-
 def read_tdms(path: Path, follow: bool = False) -> Table:
-    while True:
-        with _opened(path) as file:
-            stretches = _stretches(file, whole_rows=follow or is_cut(file, path.stat().st_size))
-            notes = _notes(file, path, stretches, follow)
-        if stretches:
-            break
-        if not follow:
-            raise InputError("holds no samples. Check that the recording finished.")
+    opened = _open(path)
+    while follow and not any(map(len, _channels(opened))):
         time.sleep(FOLLOW_POLL_S)
+        opened = _open(path)
+    notes = [CUT_SHORT] if opened.is_cut and not follow else []
+    alignment, unread = Alignment(_traces(opened, notes)), [opened]
 
-    channels = stretches[0].channels
-    group = file[channels[0].group_name].properties
-    distinct = len({channel.name for channel in channels}) == len(channels)
-    names = [c.name if distinct else f"{c.group_name}/{c.name}" for c in channels]
-    units = [str(channel.properties.get("unit_string", "")) for channel in channels]
-    for i, channel in enumerate(channels):
-        if channel.dtype.kind == "M":
-            names[i], units[i] = names[i] if "time" in names[i].lower() else "time", "s"
-    rate_hz = group.get("modetrack_rate_hz") or rate_of_interval(_interval_s(channels[0]))
-    start_s = group.get("modetrack_time_s", _start_s(channels[0]))
-    counter = file.properties.get("modetrack_count")
-    count = (counter, stretches[0].index or 0) if counter else None
-    return Table(names, lambda: _chunks(path, follow), units, rate_hz, start_s, notes, count)
+    def chunks() -> Iterator[Chunk]:
+        file, due = unread.pop() if unread else _open(path), 0
+        while True:
+            with file:
+                found = alignment if file is opened else Alignment(_traces(file, []))
+                for chunk in found.chunks(due, file.least_rows, follow or file.is_cut):
+                    due += chunk.lost_before + len(chunk.values)
+                    yield chunk
+            if not follow:
+                return
+            time.sleep(file.opening_s)  # an opening reads every header: spend at most half on it
+            while path.stat().st_size == file.size:
+                yield Chunk(np.empty((0, len(table.names))), 1.0)
+                time.sleep(FOLLOW_POLL_S)
+            if path.stat().st_size < file.size:
+                raise InputError("was replaced or cut short while followed. Send it again.")
+            file = _open(path)
 
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    # Given a path, npTDMS would trust a .tdms_index beside it, which is stale after a crash.
-    with path.open("rb") as handle, TdmsFile.open(handle) as file:
-        if file.properties.get("modetrack_format", 0) > RECORDING_FORMAT:
-            raise InputError("was recorded by a newer modetrack. Upgrade modetrack to read it.")
-        yield file
-
-
-def _interval_s(channel: Any) -> float:
-    interval_s = float(channel.properties.get("wf_increment", 0))
-    return 0 if interval_s == 1 else interval_s  # 1 is LabVIEW's default, not a measurement
-
-
-def _start_s(channel: Any) -> float | None:
-    start = channel.properties.get("wf_start_time")
-    if not isinstance(start, np.datetime64) or unix_seconds(start) <= 0:
-        return None
-    return float(unix_seconds(start) + channel.properties.get("wf_start_offset", 0))
+    table = alignment.table(chunks)
+    table.notes[:0] = notes
+    if "modetrack_format" not in opened.properties:
+        return table
+    first = opened[_channels(opened)[0].group_name].properties
+    count = opened.properties["modetrack_count"], int(first["modetrack_index"])
+    return replace(table, start_s=first["modetrack_time_s"], count=count)
 
 
-def _stretches(file: Any, whole_rows: bool) -> list[Stretch]:
-    """With `whole_rows`, stop at the shortest channel, since the others' ends are yet to come."""
+def _open(path: Path) -> SegmentedFile:
+    file = SegmentedFile(path)
+    if file.properties.get("modetrack_format", 0) > RECORDING_FORMAT:
+        raise InputError("was recorded by a newer modetrack. Upgrade modetrack to read it.")
+    return file
 
-    def stretch(channels: list[Any], index: int | None = None) -> Stretch:
-        return Stretch(channels, (min if whole_rows else max)(map(len, channels)), index)
 
+def _channels(file: SegmentedFile) -> list[Any]:
+    return [channel for group in file.groups() for channel in group.channels() if len(channel)]
+
+
+def _traces(file: SegmentedFile, notes: list[str]) -> list[Trace]:
     if "modetrack_format" in file.properties:
-        groups = [group for group in file.groups() if any(map(len, group.channels()))]
-        return [stretch(g.channels(), int(g.properties["modetrack_index"])) for g in groups]
+        return [_recorded(file, channel) for channel in _channels(file)]
+    by_rate, others = defaultdict(list), []
+    for channel in _channels(file):
+        spectrum = str(channel.properties.get("wf_xunit_string")).lower() == "hz"
+        if spectrum or channel.dtype.kind not in "fiuM":
+            others.append(channel.path)
+        else:  # with no rate, only the channels of one group can be taken to belong together
+            timed = _rate(channel.properties).hz
+            by_rate["" if timed else channel.group_name].append(channel)
+    used = max(by_rate.values(), key=lambda found: sum(map(len, found)), default=[])
+    others += (c.path for found in by_rate.values() if found is not used for c in found)
+    notes += ignored("Channels of another kind or group", others)
 
-    by_rate: dict[Any, list[Any]] = defaultdict(list)
-    for channel in (c for group in file.groups() for c in group.channels()):
-        spectrum = channel.properties.get("wf_xunit_string", "s").lower() == "hz"
-        if len(channel) and channel.dtype.kind in "fiuM" and not spectrum:
-            by_rate[_interval_s(channel) or channel.group_name].append(channel)
-    if not by_rate:
-        return []
-    channels = max(by_rate.values(), key=lambda found: sum(map(len, found)))
-    by_group = defaultdict(list)
-    for channel in channels:
-        by_group[channel.group_name].append(channel)
-    runs = list(by_group.values())
-    starts = [_start_s(run[0]) or 0.0 for run in runs]
-    interval_s = _interval_s(channels[0])
-    if max(starts) - min(starts) <= interval_s:
-        return [stretch(channels)]
-    # Groups that start at different times are successive runs.
-    names = [channel.name for channel in runs[0]]
+    runs = [(channel, _sessions(file, channel, notes)) for channel in used]
+    by_name = defaultdict(list)
+    for channel, traces in runs:
+        by_name[channel.name, traces[0].rate.hz].append(traces)
+    if not any(map(_overlap, by_name.values())):
+        return [trace for _, traces in runs for trace in traces]  # a group for each run
     return [
-        stretch(run, round((start_s - starts[0]) / interval_s))
-        for run, start_s in zip(runs, starts, strict=True)
-        if [channel.name for channel in run] == names
+        replace(trace, name=f"{channel.group_name}/{trace.name}")
+        for channel, traces in runs
+        for trace in traces
     ]
 
 
-def _notes(file: Any, path: Path, stretches: list[Stretch], follow: bool) -> list[str]:
-    notes = []
-    if not follow and is_cut(file, path.stat().st_size):
-        notes.append("The file is cut short. Its whole samples are read.")
-    used = {channel.path for stretch in stretches for channel in stretch.channels}
-    others = [c.path for g in file.groups() for c in g.channels() if len(c) and c.path not in used]
-    if others:
-        shown = ", ".join(others[:5]) + (" and more" if others[5:] else "")
-        notes.append(f"Channels of another kind, rate or start are ignored: {shown}.")
-    return notes
+def _overlap(namesakes: list[list[Trace]]) -> bool:
+    """Whether channels of one name ran at the same time, and so are different sensors."""
+    traces = sorted((t for traces in namesakes for t in traces), key=lambda t: t.start_s or 0)
+    return len(namesakes) > 1 and any(
+        a.start_s is None or (a.end_s - (b.start_s or 0)) * (a.rate.hz or 1) > 0.5
+        for a, b in pairwise(traces)
+    )
 
 
-def _chunks(path: Path, follow: bool) -> Iterator[Chunk]:
-    given, end = 0, None  # rows given out, over all stretches; the index after the last of them
-    while True:
-        size, began_s = path.stat().st_size, time.monotonic()
-        with _opened(path) as file:
-            stretches = _stretches(file, whole_rows=follow or is_cut(file, path.stat().st_size))
-            opening_s = time.monotonic() - began_s
-            total, before = sum(stretch.rows for stretch in stretches), 0
-            writes = Writes(file)
-            for stretch in stretches:
-                lost = 0
-                if given == before and stretch.rows and stretch.index is not None:
-                    lost = 0 if end in (None, stretch.index) else max(1, stretch.index - (end or 0))
-                for values in _read(stretch, given - before, writes):
-                    given += len(values)
-                    end = (stretch.index or 0) + given - before
-                    yield Chunk(values, given / total, lost)
-                    lost = 0
-                before += stretch.rows
-        if not follow:
-            return
-        time.sleep(opening_s)  # each opening reads every segment's header: spend at most half on it
-        while path.stat().st_size == size:
-            yield Chunk(np.empty((0, len(stretches[0].channels))), 1.0)
-            time.sleep(FOLLOW_POLL_S)
-        if path.stat().st_size < size:
-            raise InputError("was replaced or cut short while followed. Send it again.")
+def _recorded(file: SegmentedFile, channel: Any) -> Trace:
+    """The daemon's recordings count their samples, which is exact whereas clocks drift."""
+    group = file[channel.group_name].properties
+    rate_hz = group["modetrack_rate_hz"]
+    return _trace(file, channel, Rate(rate_hz), int(group["modetrack_index"]) / rate_hz)
 
 
-def _read(stretch: Stretch, start: int, writes: Writes) -> Iterator[Floats]:
-    piece = max(1, CHUNK_VALUES // len(stretch.channels))
-    step = max(piece, writes.least_rows)
-    readers = [writes.reader(channel) for channel in stretch.channels]
-    for first in range(start, stretch.rows, step):
-        rows = min(step, stretch.rows - first)
-        columns = [read(first, rows) for read in readers]
-        for offset in range(0, rows, piece):
-            values = np.full((min(piece, rows - offset), len(columns)), np.nan)
-            for i, column in enumerate(columns):
-                part = unix_seconds(column[offset : offset + piece])
-                values[: len(part), i] = part
-            yield values
+def _trace(file: SegmentedFile, channel: Any, rate: Rate, start_s: float | None) -> Trace:
+    name, unit = channel.name, str(channel.properties.get("unit_string", ""))
+    if channel.dtype.kind == "M":
+        name, unit = time_name(name), "s"
+    return Trace(name, unit, rate, start_s, len(channel), partial(_read, file.reader(channel), 0))
+
+
+def _read(reader: Reader, offset: int, start: int, stop: int) -> Any:
+    return unix_seconds(reader(offset + start, stop - start))
+
+
+def _sessions(file: SegmentedFile, channel: Any, notes: list[str]) -> list[Trace]:
+    """A write that follows a pause, or has another rate, begins a new trace."""
+    timings, pauses = file.timings(channel), Pauses(notes)
+    firsts = [(0, _rate(timings[0][1]), _start_s(timings[0][1]))]
+    for (before, old), (first, new) in pairwise(timings):
+        began, rate, began_s = firsts[-1]
+        old_s, new_s, lost = _start_s(old), _start_s(new), 0
+        if rate.hz and old_s and new_s and new_s != old_s:
+            lost = pauses.lost((new_s - old_s) * rate.hz, first - before, rate.doubt)
+        if lost or _rate(new).hz != rate.hz:
+            firsts.append(
+                (first, _rate(new), (began_s or 0) + (first - began + lost) / (rate.hz or 1))
+            )
+    whole, reader = _trace(file, channel, Rate(), None), file.reader(channel)
+    stops = [first for first, _, _ in firsts[1:]] + [len(channel)]
+    return [
+        replace(
+            whole,
+            rate=rate,
+            start_s=start_s,
+            length=stop - first,
+            read=partial(_read, reader, first),
+        )
+        for (first, rate, start_s), stop in zip(firsts, stops, strict=True)
+    ]
+
+
+def _unit_s(properties: dict[str, Any]) -> float | None:
+    return seconds_in(str(properties.get("wf_xunit_string") or "s"))
+
+
+def _rate(properties: dict[str, Any]) -> Rate:
+    interval, unit_s = properties.get("wf_increment", 0), _unit_s(properties)
+    if interval == 1 and unit_s in (1, None):  # LabVIEW's default, not a measurement
+        return Rate()
+    rate = rate_of_interval(interval, unit_s or 1)
+    if unit_s is None:
+        unit = properties["wf_xunit_string"]
+        return rate._replace(remark=f"its unit of time, {unit!r}, is taken for seconds")
+    return rate
+
+
+def _start_s(properties: dict[str, Any]) -> float | None:
+    start = properties.get("wf_start_time")
+    offset_s = float(properties.get("wf_start_offset", 0)) * (_unit_s(properties) or 1)
+    if isinstance(start, np.datetime64) and unix_seconds(start) > 0:
+        return float(unix_seconds(start)) + offset_s
+    return offset_s or None

@@ -1,20 +1,27 @@
-"""What npTDMS knows of a file's segments but does not publish. All use of its insides is here.
+"""What npTDMS knows of a file's segments but does not publish.
 
-npTDMS loads each write whole, even to return a few samples of it. That is too much for a file that
-was written in one piece, so such a file is read straight from the offsets that npTDMS found.
+All use of its insides is here, and is why its version is pinned. It keeps only the last value of a
+property, which hides when each session began. And it loads each write whole, even to return a few
+samples, so a file that was written in one piece is read straight from the offsets that it found.
 """
 
+import time
+import weakref
+from collections import defaultdict
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+from nptdms import TdmsFile
 from nptdms.base_segment import RawChannelDataChunk
 from nptdms.common import toc_properties
 from numpy.typing import NDArray
 
 from modetrack_sources.errors import InputError
 
+TIMING = ("wf_start_time", "wf_start_offset", "wf_increment", "wf_xunit_string")
 LARGE_WRITE_BYTES = 16_000_000
 MAX_LOADED_BYTES = 50_000_000  # npTDMS holds up to three copies of a write that it unpacks
 
@@ -31,17 +38,57 @@ class _Extent(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def is_cut(file: Any, size: int) -> bool:
-    segments = file._reader._segments
-    end = segments[-1].next_segment_pos if segments else 0
-    return bool(file.file_status.incomplete_final_segment or end < size)
+class SegmentedFile(TdmsFile):  # type: ignore[misc]
+    def __init__(self, path: Path) -> None:
+        # Given a path, npTDMS would trust a .tdms_index beside it, which is stale after a crash.
+        self._handle, self.size, began_s = path.open("rb"), path.stat().st_size, time.monotonic()
+        self._close_handle = weakref.finalize(self, self._handle.close)
+        self._timings: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
+        super().__init__(self._handle, read_metadata_only=True, keep_open=True)
+        self.opening_s = time.monotonic() - began_s
+        self._segments = self._reader._segments
+        end = self._segments[-1].next_segment_pos if self._segments else 0
+        self.is_cut = bool(self.file_status.incomplete_final_segment or end < self.size)
+        self._choose_how_to_read()
 
+    def close(self) -> None:
+        super().close()
+        self._close_handle()
 
-class Writes:
-    def __init__(self, file: Any) -> None:
-        self._handle, self._segments = file._reader._file, file._reader._segments
+    def timings(self, channel: Any) -> list[tuple[int, dict[str, Any]]]:
+        """The first sample of each write that changed the channel's timing, and that timing."""
+        changes = self._timings[channel.path] or [(0, {})]
+        return [(first, self._convert_properties(timing)) for first, timing in changes]
+
+    def _read_file(self, reader: Any, *arguments: Any) -> None:
+        read_segment = reader._read_segment_metadata
+
+        def read_and_watch(*arguments: Any) -> Any:
+            segment, properties = read_segment(*arguments)
+            for path, pairs in (properties or {}).items():
+                if stated := {key: value for key, value in pairs if key in TIMING}:
+                    known = reader.object_metadata.get(path)
+                    self._note_timing(self._timings[path], known.num_values if known else 0, stated)
+            return segment, properties
+
+        reader._read_segment_metadata = read_and_watch
+        super()._read_file(reader, *arguments)
+        del reader._read_segment_metadata
+
+    @staticmethod
+    def _note_timing(
+        changes: list[tuple[int, dict[str, Any]]], first: int, stated: dict[str, Any]
+    ) -> None:
+        before, timing = changes[-1] if changes else (0, {})
+        if not changes or before == first or not stated.keys() & timing.keys():
+            changes[-1:] = [(before, timing | stated)]  # properties may be set after the samples
+        elif timing | stated != timing:
+            changes.append((first, timing | stated))
+
+    def _choose_how_to_read(self) -> None:
         kinds = {id(segment.ordered_objects): segment for segment in self._segments}.values()
-        largest = max(sum(item.data_size for item in _written(segment)) for segment in kinds)
+        sizes = (sum(item.data_size for item in _written(segment)) for segment in kinds)
+        largest = min(max(sizes, default=0), self.size)
         plain = all(
             not segment._have_daqmx_objects()
             and all(item.data_type.nptype is not None for item in _written(segment))
@@ -58,8 +105,10 @@ class Writes:
 
     def reader(self, channel: Any) -> Reader:
         if self._direct:
-            return partial(_read_directly, self._handle, channel, self._extents(channel.path))
-        return lambda first, count: channel.read_data(min(first, len(channel)), count)
+            return partial(
+                _read_directly, self._handle, channel, cache(partial(self._extents, channel.path))
+            )
+        return lambda first, count: channel.read_data(first, count)
 
     def _extents(self, path: str) -> list[_Extent]:
         extents: list[_Extent] = []
@@ -91,10 +140,10 @@ def _written(segment: Any) -> list[Any]:
 
 
 def _read_directly(
-    handle: BinaryIO, channel: Any, extents: list[_Extent], first: int, count: int
+    handle: BinaryIO, channel: Any, extents: Callable[[], list[_Extent]], first: int, count: int
 ) -> NDArray[Any]:
     parts = []
-    for extent in extents:
+    for extent in extents():
         skipped = max(0, first - extent.first)
         taken = min(extent.length, first + count - extent.first) - skipped
         if taken > 0:

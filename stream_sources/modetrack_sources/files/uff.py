@@ -8,7 +8,7 @@ import numpy as np
 import pyuff
 
 from modetrack_sources.errors import InputError
-from modetrack_sources.files.stated import rate_of_interval
+from modetrack_sources.files.stated import rate_of_interval, seconds_in
 from modetrack_sources.files.table import Table, sliced
 
 MAX_BYTES = 1 << 30  # pyuff loads the whole file
@@ -42,14 +42,14 @@ def read_uff(path: Path) -> Table:
     units = [_stated(function["ordinate_axis_units_lab"]) for function in record]
     columns = [function["data"] for function in record]
     time_unit = _stated(first["abscissa_axis_units_lab"]) or "s"
-    rate_hz = rate_of_interval(first["abscissa_inc"] * (1e-3 if time_unit == "ms" else 1))
+    rate = rate_of_interval(first["abscissa_inc"], seconds_in(time_unit) or 1)
     if not first["abscissa_spacing"]:  # each sample has its own time
         names, units, columns = ["time", *names], [time_unit, *units], [first["x"], *columns]
 
     def read(start: int, stop: int) -> Any:
         return np.column_stack([column[start:stop] for column in columns])
 
-    return Table(names, sliced(read, first["num_pts"], len(names)), units, rate_hz, notes=notes)
+    return Table(names, sliced(read, first["num_pts"], len(names)), units, rate, notes=notes)
 
 
 def _is_time_record(function: dict[str, Any]) -> bool:

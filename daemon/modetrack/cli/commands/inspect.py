@@ -10,7 +10,10 @@ from modetrack.cli import options
 
 
 def inspect(
-    file: Annotated[Path, Argument(metavar="FILE", help="A recorded file, or a model.")],
+    files: Annotated[
+        list[Path],
+        Argument(metavar="FILE...", help="A recorded file, one file for each channel, or a model."),
+    ],
     as_json: Annotated[bool, Option("--json", help="Print one JSON object.")] = False,
     rate: options.Rate = None,
     channels: options.Channels = None,
@@ -22,13 +25,13 @@ def inspect(
     from modetrack.settings import StreamSettings
     from modetrack_sources.files import open_recording
 
-    if model := inspection.model_in(file):
+    if model := inspection.model_in(files[0]):
         facts, show = model.describe(), inspection.print_model
     else:
         roles = StreamSettings(
             channels=tuple(channels or ()), force=tuple(force or ()), context=tuple(context or ())
         )
-        facts = inspection.describe(open_recording(file, rate_hz=rate), roles)
+        facts = inspection.describe(open_recording(files, rate_hz=rate), roles)
         show = inspection.print_recording
     if as_json:
         print(json.dumps(facts, indent=2, allow_nan=False))

@@ -46,6 +46,7 @@ def replay(
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.pbp import Model
+    from modetrack_sources.files import are_simultaneous
 
     if join + (jobs > 1) + bool(dask) > 1:
         raise InputError("--join, --jobs and --dask exclude each other. Give one of them.")
@@ -66,7 +67,7 @@ def replay(
     inputs = [*files, *filter(None, (model, config))]
     spare = tuple(path for path in inputs if path.resolve().name in OUTPUTS)
     rest = settings, predictor, rate, spare
-    if join or len(files) == 1:
+    if join or len(files) == 1 or are_simultaneous(files):
         title = files[0].name + (f" to {files[-1].name}" if files[1:] else "")
         work, outputs = [Job(title, tuple(files), out, *rest)], []
     else:
