@@ -19,6 +19,7 @@ from modetrack_sources.devices.ni import ni_blocks
 ACTUAL_HZ = 51200 / 31  # the lowest rate of an NI 9234
 STALL_ROWS = 5000
 SAMPLE_CLOCK_RATE, AVAILABLE, CHANNEL_COUNT = 0x1344, 0x1223, 0x217B
+CURRENTS = 0x29CB
 
 
 class Converter:
@@ -37,7 +38,7 @@ class Converter:
 
 
 def assert_numbered_truly(blocks):
-    assert blocks[2].index - blocks[1].index > STALL_ROWS
+    assert blocks[2].index - blocks[0].index > STALL_ROWS
     for block in blocks:
         assert block.rate_hz == ACTUAL_HZ
         numbers = block.index + np.arange(len(block.samples))
@@ -65,12 +66,16 @@ def daqmx(monkeypatch):
     driver.get_read_attribute_uint32.side_effect = lambda _, key: {AVAILABLE: 0, CHANNEL_COUNT: 2}[
         key
     ]
+    driver.currents_a = {"Dev1": [0, 0.002]}
+    driver.get_device_attribute_double_array.side_effect = lambda module, key: {
+        CURRENTS: driver.currents_a[module]
+    }[key]
     driver.read_analog_f64.side_effect = read
     monkeypatch.setattr(nidaqmx.utils, "_select_interpreter", lambda *_: driver)
     return driver
 
 
-@pytest.mark.parametrize("error_code", [-200279, -200361])
+@pytest.mark.parametrize("error_code", [-200010, -200279, -200283, -200361, -200613])
 def test_daqmx_sends_the_actual_rate_and_counts_an_overflow(daqmx, error_code):
     daqmx.error_code = error_code
     source = ni_blocks("Dev1/ai0:1", rate_hz=1000, sensitivities_mv_g=[100, 10])
@@ -86,6 +91,14 @@ def test_daqmx_sends_the_actual_rate_and_counts_an_overflow(daqmx, error_code):
     assert (daqmx.start_task.call_count, daqmx.clear_task.call_count) == (2, 1)
 
 
+def test_each_module_is_asked_for_a_current_that_it_has(daqmx):
+    daqmx.currents_a = {"Mod1": [0, 0.0021], "Mod2": [0.01, 0.004, 0], "Mod3": [0.001]}
+    next(ni_blocks("Mod1/ai0,/Mod2/ai0", rate_hz=1000, sensitivities_mv_g=[100]))
+    assert [call.args[10] for call in daqmx.create_ai_accel_chan.call_args_list] == [0.0021, 0.004]
+    with pytest.raises(InputError, match="Mod3 supplies no IEPE current"):
+        next(ni_blocks("Mod3/ai0", rate_hz=1000, sensitivities_mv_g=[100]))
+
+
 def test_any_other_daqmx_error_ends_the_run(daqmx):
     daqmx.error_code = -88709  # the device was removed
     with pytest.raises(OSError, match="The read failed"):
@@ -98,12 +111,13 @@ def test_a_sensitivity_is_never_guessed(daqmx, sensitivities):
         next(ni_blocks("Dev1/ai0:1", rate_hz=1000, sensitivities_mv_g=sensitivities))
 
 
-def test_portaudio_sends_the_actual_rate_and_counts_an_overflow(monkeypatch):
+@pytest.mark.parametrize("reads_late", [0, 1])  # with ALSA, it is 1
+def test_portaudio_sends_the_actual_rate_and_counts_an_overflow(monkeypatch, reads_late):
     converter, sounddevice = Converter(monkeypatch), MagicMock(PortAudioError=ArithmeticError)
 
     def read(rows):
-        numbers, overflowed = converter.read(rows)
-        return np.c_[numbers, -numbers], overflowed
+        numbers, _ = converter.read(rows)
+        return np.c_[numbers, -numbers], converter.reads == 3 + reads_late
 
     stream = MagicMock(samplerate=ACTUAL_HZ, channels=2, read_available=0, read=read)
     sounddevice.InputStream.return_value = stream

@@ -1,6 +1,7 @@
 """USB and audio-class accelerometer interfaces, through PortAudio."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from typing import Any
 
 from modetrack_sources.block import Block
 from modetrack_sources.devices.count import BUFFER_S, SampleCount
@@ -45,12 +46,23 @@ def audio_blocks(
             names = tuple(f"ch{i + 1}" for i in range(stream.channels))
             count = SampleCount(stream.samplerate, names, ("full scale",) * len(names))
             while True:
-                samples, overflowed = stream.read(count.block_rows)
-                if overflowed:  # the break may lie in these samples or in those still buffered
-                    stream.abort()
-                    stream.start()
-                    count.resume()
-                else:
-                    yield count.block(samples.astype(float), waiting=stream.read_available)
+                yield from _until_overflow(stream, count)
+                stream.abort()  # the break may also lie in the samples still buffered
+                stream.start()
+                count.resume()
     except sounddevice.PortAudioError as error:
         raise OSError(f"The audio input {about['name']!r} stopped: {error}") from None
+
+
+def _until_overflow(stream: Any, count: SampleCount) -> Iterator[Block]:
+    """PortAudio mends an overflow within one read and flags it at the next, so each block waits."""
+    held = None
+    while True:
+        samples, overflowed = stream.read(count.block_rows)
+        if overflowed:
+            if held:
+                count.take_back()
+            return
+        sound, held = held, count.block(samples.astype(float), waiting=stream.read_available)
+        if sound:
+            yield sound

@@ -22,14 +22,20 @@ class SampleCount:
         self.block_rows = max(1, round(BLOCK_S * rate_hz))
         self._index = 0
         self._acquired, self._acquired_s = 0, time.monotonic()
+        self._before = self._index, self._acquired, self._acquired_s
 
     def block(self, samples: Floats, *, waiting: int) -> Block:
         """Number samples just read. `waiting` more are still in the driver's buffer."""
         block = Block(samples, self._rate_hz, self._channels, self._index, units=self._units)
         block = dated(block, waiting)
+        self._before = self._index, self._acquired, self._acquired_s
         self._index += len(samples)
         self._acquired, self._acquired_s = self._index + waiting, time.monotonic()
         return block
+
+    def take_back(self) -> None:
+        """The newest block may hold a break, so neither it nor its time counts."""
+        self._index, self._acquired, self._acquired_s = self._before
 
     def resume(self) -> None:
         """After an overflow: the next sample is the one that is being measured now."""

@@ -10,8 +10,9 @@ from modetrack_sources.devices.count import BUFFER_S, SampleCount
 from modetrack_sources.errors import InputError
 from modetrack_sources.extras import import_extra
 
-OVERFLOWS = (-200279, -200361)  # of the driver's buffer, and of the device's own
-EXCITATION_A = 0.002  # every IEPE module supplies this; some refuse the library's default of 4 mA
+# Of the device's own buffer, then of those in the driver. Each stops a sound acquisition.
+OVERFLOWS = (-200010, -200361, -209829, -200222, -200279, -200283, -200613, -200714)
+LEAST_EXCITATION_A = 0.002  # what an IEPE sensor needs
 RANGE_MV = 5000.0  # the input range of the usual modules
 
 
@@ -40,7 +41,7 @@ def ni_blocks(
                     min_val=-RANGE_MV / sensitivity,
                     max_val=RANGE_MV / sensitivity,
                     sensitivity=sensitivity,
-                    current_excit_val=EXCITATION_A,
+                    current_excit_val=_excitation_a(nidaqmx, terminal),
                 )
             continuous = nidaqmx.constants.AcquisitionType.CONTINUOUS
             task.timing.cfg_samp_clk_timing(rate_hz, sample_mode=continuous)
@@ -62,6 +63,15 @@ def ni_blocks(
                     yield count.block(by_channel.T, waiting=waiting)
     except nidaqmx.errors.Error as error:
         raise (OSError if started else InputError)(f"NI-DAQmx, on {physical}: {error}") from None
+
+
+def _excitation_a(nidaqmx: Any, terminal: str) -> float:
+    """A module supplies only certain currents. The least that will do warms the sensor least."""
+    module = terminal.lstrip("/").partition("/")[0]
+    offered: list[float] = nidaqmx.system.Device(module).ai_current_int_excit_discrete_vals
+    if enough := [amperes for amperes in offered if round(amperes, 6) >= LEAST_EXCITATION_A]:
+        return min(enough)
+    raise InputError(f"{module} supplies no IEPE current. Give the channels of a module that does.")
 
 
 def _restart_after_overflow(task: Any, error: Any) -> None:
