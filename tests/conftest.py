@@ -1,9 +1,13 @@
 import os
 import subprocess
 import sys
+import tempfile
 
 # The matrices are small, and each worker and daemon would start a thread for every core.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# `send` remembers the dates that it gave to files. Keep those out of the user's home.
+_STATE = tempfile.TemporaryDirectory()
+os.environ["XDG_STATE_HOME"] = _STATE.name
 
 WARM_UPS = (
     "from modetrack import tracking; tracking.warm_up()",

@@ -6,48 +6,14 @@ import pty
 import subprocess
 import time
 import tty
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import numpy as np
 import pytest
-import zmq
 
 from daemon_process import PATIENCE_S, Daemon
-from modetrack_sources import wire
-from recordings import NAMES, RATE_HZ, noise, ringing, write_csv, write_tdms
-from support import MODETRACK, modetrack, unavailable
-
-
-class Receiver:
-    def __init__(self, socket):
-        self.socket, self.blocks = socket, []
-
-    @contextmanager
-    def sender(self, *arguments, **options):
-        endpoint = self.socket.last_endpoint.decode()
-        command = [MODETRACK, "send", *map(str, arguments), "--to", endpoint]
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    def take(self, rows):
-        """The first `rows` samples, and their indices."""
-        while sum(len(block.samples) for block in self.blocks) < rows:
-            assert self.socket.poll(1000 * PATIENCE_S)
-            self.blocks.append(wire.decode(self.socket.recv_multipart()).block)
-        indices = np.concatenate([b.index + np.arange(len(b.samples)) for b in self.blocks])
-        return np.concatenate([b.samples for b in self.blocks])[:rows], indices[:rows]
-
-
-@pytest.fixture
-def receiver():
-    with zmq.Context() as context, context.socket(zmq.XSUB) as socket:
-        socket.linger, socket.rcvhwm = 0, 0
-        socket.bind("tcp://127.0.0.1:*")
-        socket.send(b"\1samples/")
-        yield Receiver(socket)
+from recordings import NAMES, RATE_HZ, START_S, noise, ringing, write_csv, write_tdms
+from support import modetrack, unavailable
 
 
 def lines(samples, first=0):
@@ -145,6 +111,62 @@ def test_a_serial_port_turns_an_overflow_into_a_counted_gap(receiver):
     assert receiver.blocks[0].channels == NAMES
     assert np.diff(indices)[-200] == 41
     np.testing.assert_array_equal(indices - indices[0], received[0, 1] - received[:, 1])
+
+
+@pytest.mark.parametrize("counted", [False, True])
+def test_a_serial_cable_that_is_pulled_and_put_back_leaves_a_gap(receiver, tmp_path, counted):
+    rate_hz, cable, began_s = 1000, tmp_path / "cable", time.monotonic()
+
+    def plug_in():
+        device, port = pty.openpty()
+        tty.setraw(port)
+        os.set_blocking(device, False)
+        cable.unlink(missing_ok=True)
+        cable.symlink_to(os.ttyname(port))
+        return device, port
+
+    def talk(device, until):
+        """The device keeps its pace, heard or not. Each row holds minus its number."""
+        number = round((time.monotonic() - began_s) * rate_hz)
+        while not until():
+            assert number < PATIENCE_S * rate_hz
+            first, number = number, round((time.monotonic() - began_s) * rate_hz)
+            text = "".join(f"{n}," * counted + f"0.5,{-n}\n" for n in range(first, number))
+            with suppress(BlockingIOError):
+                os.write(device, text.encode())
+            if receiver.socket.poll(10):
+                receiver.take(1 + sum(len(block.samples) for block in receiver.blocks))
+
+    def newest():
+        return -receiver.blocks[-1].samples[-1, 1] if receiver.blocks else 0
+
+    ends = plug_in()
+    with receiver.sender(f"serial:{cable}", "--rate", rate_hz, stderr=subprocess.PIPE) as process:
+        talk(ends[0], lambda: len(receiver.blocks) > 10)
+        os.write(ends[0], b"0.")  # cut within a number
+        os.close(ends[0]), os.close(ends[1])
+        assert "is away" in process.stderr.readline()
+        time.sleep(1)
+        ends, back = plug_in(), (time.monotonic() - began_s) * rate_hz
+        talk(ends[0], lambda: newest() > back + 700)
+        assert any("is back" in line for line in process.stderr)
+    os.close(ends[0]), os.close(ends[1])
+    received, indices = receiver.take(sum(len(block.samples) for block in receiver.blocks))
+    assert set(received[:, 0]) == {0.5}
+    lost, told = -np.diff(received[:, 1]), np.diff(indices)
+    assert np.argmax(told) == np.argmax(lost) and lost.max() > rate_hz
+    assert told.max() == pytest.approx(lost.max(), rel=0 if counted else 0.5)
+
+
+def test_standard_input_from_a_loop_that_sleeps_is_resampled_and_keeps_its_dates(receiver):
+    times_s = np.cumsum(0.01 + np.random.default_rng(0).exponential(0.0015, 1200))
+    text = "".join(f"{START_S + t:.6f},{np.sin(2 * np.pi * 7 * t)}\n" for t in times_s)
+    with receiver.sender("-", stdin=subprocess.PIPE) as process:
+        print("time,a\n" + text, end="", file=process.stdin, flush=True)
+        received, indices = receiver.take(1000)
+        assert "resampled" in process.communicate(timeout=PATIENCE_S)[0]
+    new_s = receiver.blocks[0].time_s - START_S + indices / receiver.blocks[0].rate_hz
+    assert np.std(received[:, 0] - np.sin(2 * np.pi * 7 * new_s)) < 0.01
 
 
 def test_an_alsa_device_sends_its_samples_at_its_rate(receiver, tmp_path):

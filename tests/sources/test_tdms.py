@@ -145,3 +145,18 @@ def test_a_session_at_another_rate_is_not_read_at_the_first_one(tmp_path):
     recording, samples, _ = read(written(tmp_path / "a.tdms", [first], [second]))
     assert (recording.rate_hz, len(samples)) == (100, 1500)
     assert "another rate" in recording.notes[0]
+
+
+def test_a_file_that_grows_while_it_is_opened_gives_what_it_had(tmp_path, monkeypatch):
+    path, samples = tmp_path / "a.tdms", noise(3000)
+    content = write_tdms(path, samples).read_bytes()
+    path.write_bytes(content[: len(content) // 2 - 800])
+    note_timing = tdms_segments.SegmentedFile._note_timing
+
+    def grow(_, *arguments):
+        path.write_bytes(content)
+        note_timing(*arguments)
+
+    monkeypatch.setattr(tdms_segments.SegmentedFile, "_note_timing", grow)
+    np.testing.assert_array_equal((found := read(path)[1]), samples[: len(found)])
+    assert 1000 <= len(found) < 1500

@@ -141,7 +141,8 @@ def fit_clock(times: Floats, stated_hz: float | None = None) -> Clock:
     strays = doubt > RATE_TOLERANCE or wander > rough.least_gap
     if not steady and (period <= 0 or (strays and len(rows) < CHECK_ROWS)):
         raise InputError(_UNEVEN)
-    doubt = float(min(doubt, RATE_TOLERANCE))
+    resolution = np.spacing(abs(times[rows[0]])) / period  # 0.24 µs, for Unix time in a float
+    doubt = float(min(doubt + resolution / count.max(), RATE_TOLERANCE))
     return Clock(float(period), rough.jitter, doubt, kept=_kept(jumps, len(times)))
 
 

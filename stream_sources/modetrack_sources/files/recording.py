@@ -52,6 +52,7 @@ class Recording:
         self.notes = table.notes  # for the user; reading may add more
         self.fraction_read = 0.0
         self.count, self.midnights_s = table.count, table.midnights_s
+        self.shows_gaps = time.clock is not None  # by a time or a count in each row
         self.least_gap = time.clock.least_gap if time.clock else 0.5  # samples; less is jitter
         # On the file's own clock, if it has one: the first sample, and the one after the last read.
         self.start_s = self.end_s = table.start_s
@@ -93,6 +94,17 @@ class Recording:
                 elif self.start_s is not None:
                     self.end_s = self.start_s + elapsed_s
                 yield block
+
+    def dated_blocks(self) -> Iterator[Block]:
+        """The blocks of a recording that `is_dated`, each with its own date."""
+        for block in self.blocks():
+            assert self.end_s is not None
+            time_s = self.end_s - len(block.samples) / block.rate_hz
+            if not block.index or not UNIX_TIMES[0] < time_s < UNIX_TIMES[1]:
+                # The first must not depend on where the block ends, and a corrupt one is no date.
+                assert self.start_s is not None
+                time_s = self.start_s + block.index / self.rate_hz
+            yield replace(block, time_s=time_s)
 
     def _seconds(self, row: Floats) -> float:
         assert self._time.unit_s and self._time.column is not None

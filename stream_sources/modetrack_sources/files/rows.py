@@ -15,6 +15,7 @@ from modetrack_sources.files.layout import Layout
 from modetrack_sources.files.table import note_once
 
 MAX_SPOILT = 0.02  # a larger share of bad rows is a misread layout, not a few glitches
+MISSING_ROW = '""'  # as pandas writes a row of one missing value
 _SUMMARY = re.compile(r"\W*(totals?|sum|mean|average|min|max)\b", re.I)
 
 # Text, and the fraction of the source that has been read. A live source gives "" when idle.
@@ -113,7 +114,7 @@ class RowParser:
     def _parse_line(self, line: str, number: int) -> list[float] | None:
         layout = self._layout
         row = cells.split(line, layout.delimiter)
-        if line.strip() == '""':
+        if line.strip() == MISSING_ROW:
             return [math.nan] * len(layout.columns)
         if not any(row):
             return None

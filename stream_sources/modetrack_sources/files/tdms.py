@@ -48,7 +48,8 @@ def read_tdms(path: Path, follow: bool = False) -> Table:
                 found = alignment if file is opened else Alignment(_traces(file, []))
                 for chunk in found.chunks(due, file.least_rows, follow or file.is_cut):
                     due += chunk.lost_before + len(chunk.values)
-                    yield chunk
+                    opened_share = file.size / max(file.size, path.stat().st_size) if follow else 1
+                    yield chunk._replace(fraction_read=chunk.fraction_read * opened_share)
             if not follow:
                 return
             time.sleep(file.opening_s)  # an opening reads every header: spend at most half on it

@@ -63,8 +63,10 @@ class SegmentedFile(TdmsFile):  # type: ignore[misc]
     def _read_file(self, reader: Any, *arguments: Any) -> None:
         read_segment = reader._read_segment_metadata
 
-        def read_and_watch(*arguments: Any) -> Any:
-            segment, properties = read_segment(*arguments)
+        def read_and_watch(handle: BinaryIO, position: int, *arguments: Any) -> Any:
+            if position >= self.size:  # what a writer has added since may begin within a segment
+                raise EOFError
+            segment, properties = read_segment(handle, position, *arguments)
             for path, pairs in (properties or {}).items():
                 if stated := {key: value for key, value in pairs if key in TIMING}:
                     known = reader.object_metadata.get(path)

@@ -1,5 +1,6 @@
 """Delimited text, as loggers, LabVIEW and spreadsheets save it."""
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from itertools import chain
@@ -119,7 +120,7 @@ def _file_pieces(path: Path, follow: bool) -> Pieces:
         file.seek(0)
         while (data := file.read(PIECE_CHARS)) or follow:
             position = file.tell()
-            yield decode(data), position / max(1, position, opened.st_size)
+            yield decode(data), position / max(1, position, os.fstat(file.fileno()).st_size)
             if not data:
                 time.sleep(FOLLOW_POLL_S)
                 now = path.stat()

@@ -15,10 +15,11 @@ from modetrack_sources.errors import InputError
 
 def send(
     source: Annotated[
-        str,
+        list[str],
         Argument(
-            metavar="FILE|DEVICE",
-            help="A file, - for standard input, audio:NAME, serial:PORT or ni:CHANNELS.",
+            metavar="FILE...|DEVICE",
+            help="A file, or one for each channel; - for standard input; audio:NAME, serial:PORT, "
+            "ni:CHANNELS or mqtt://HOST/TOPIC.",
         ),
     ],
     to: Annotated[str, Option(metavar="EP", help="Where the daemon listens.")] = DEFAULT_ENDPOINT,
@@ -35,6 +36,9 @@ def send(
     follow: Annotated[
         bool, Option("--follow", help="Keep sending a text or TDMS file as it grows.")
     ] = False,
+    now: Annotated[
+        bool, Option("--now", help="Send a file as a new record of the present, whatever its date.")
+    ] = False,
     rate: options.Rate = None,
     channels: options.Channels = None,
     force: options.Force = None,
@@ -47,6 +51,18 @@ def send(
         list[float] | None,
         Option(metavar="MV_PER_G", help="For ni:; once for all channels, or once for each."),
     ] = None,
+    password_file: Annotated[
+        Path | None, Option(metavar="FILE", help="For mqtt://USER@HOST; the user's password.")
+    ] = None,
+    ca_file: Annotated[
+        Path | None, Option(metavar="FILE", help="For mqtts://; the broker's own authority.")
+    ] = None,
+    client_cert: Annotated[
+        Path | None, Option(metavar="FILE", help="For mqtts://; this sender's certificate.")
+    ] = None,
+    client_key: Annotated[
+        Path | None, Option(metavar="FILE", help="Its key, if that is in a file of its own.")
+    ] = None,
     bind: Annotated[bool, Option("--bind", help="Bind --to; the daemon connects.")] = False,
     server_key: Annotated[
         Path | None, Option(metavar="FILE", help="The daemon's .key file, to encrypt.")
@@ -57,24 +73,33 @@ def send(
 ) -> None:
     """Send a file or a device's samples to a running daemon."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
-    from modetrack.cli.sending import Tally, first_of, open_source, renamed, selected
+    from modetrack.cli.sending import Tally, first_of, renamed, selected
+    from modetrack.cli.sources import Request, open_source
     from modetrack.cli.terminal import say
-    from modetrack_sources.files.pacing import paced
+    from modetrack_sources.devices.mqtt import Credentials
     from modetrack_sources.publisher import Publisher
+    from modetrack_sources.roles import Roles
 
     if speed is not None and not speed >= 0:
         raise InputError(f"--speed is {speed}. Give a positive number, or 0 for no pacing.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run ends in order
     labels = tuple(name.strip() for name in names.split(",")) if names else ()
-    opened = open_source(source, rate, follow, len(labels), baud, sensitivity or [])
+    request = Request(
+        endpoint=to,
+        stream=stream,
+        rate_hz=rate,
+        speed=speed,
+        follow=follow,
+        now=now,
+        inputs=len(labels) or None,
+        baud=baud,
+        sensitivities_mv_g=sensitivity or [],
+        credentials=Credentials(password_file, ca_file, client_cert, client_key),
+    )
+    opened = open_source(source, request)
     blocks = renamed(opened.blocks, labels) if labels else opened.blocks
     if channels or force or context:
-        blocks = selected(blocks, channels or [], force or [], context or [])
-    speed = float(opened.finite) if speed is None else speed
-    if speed and not opened.lossless:
-        raise InputError("A device sets its own pace. Leave out --speed.")
-    if 0 < speed < float("inf"):
-        blocks = paced(blocks, speed)
+        blocks = selected(blocks, Roles(*(tuple(n or ()) for n in (channels, force, context))))
 
     first, interrupted = first_of(blocks), False
     publisher = Publisher(
@@ -92,8 +117,8 @@ def send(
     with publisher:
         try:
             for block in chain([first], blocks):
-                publisher.send_block(block)
                 tally.add(block)
+                publisher.send_block(block)
         except KeyboardInterrupt:
             interrupted = True
     say(str(tally))

@@ -1,0 +1,114 @@
+"""What `send` reads from."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from modetrack.cli.terminal import printable, warn
+from modetrack_sources.block import Block
+from modetrack_sources.devices.audio import audio_blocks
+from modetrack_sources.devices.lines import open_lines, open_standard_input, serial_link
+from modetrack_sources.devices.live import live_blocks, without_garbled
+from modetrack_sources.devices.messages import open_messages
+from modetrack_sources.devices.mqtt import PORTS, Credentials, mqtt_link
+from modetrack_sources.devices.ni import ni_blocks
+from modetrack_sources.errors import InputError
+from modetrack_sources.files import open_recording
+from modetrack_sources.files.dating import GivenDates, kept_up, modified_s, span_s
+from modetrack_sources.files.pacing import paced
+from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH
+
+DEVICES = ("serial", "audio", "ni", *PORTS)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The flags that bear on the source."""
+
+    endpoint: str
+    stream: str | None
+    rate_hz: float | None
+    speed: float | None
+    follow: bool
+    now: bool
+    inputs: int | None
+    baud: int
+    sensitivities_mv_g: Sequence[float]
+    credentials: Credentials
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    blocks: Iterator[Block]
+    notes: list[str] = field(default_factory=list)  # they grow as the blocks are read
+    lossless: bool = False  # it can wait for the daemon, which hardware cannot
+    finite: bool = False
+
+
+def open_source(sources: Sequence[str], request: Request) -> Source:
+    source = sources[0]
+    kind, colon, address = source.partition(":")
+    if not (colon and kind in DEVICES):
+        kind, address = "serial" if Path(source).is_char_device() else "", source
+    if source != "-" and not kind:
+        return _open_files(sources, request)
+    if sources[1:] or request.now:
+        raise InputError("Several sources and --now are for files. Give one device by itself.")
+    if source == "-":
+        recording = open_standard_input(rate_hz=request.rate_hz)
+        blocks = recording.dated_blocks() if recording.is_dated else recording.blocks()
+        blocks = paced(without_garbled(blocks), request.speed or math.inf)
+        return Source("stdin", blocks, recording.notes, lossless=True)
+    if request.speed:
+        raise InputError("A device sets its own pace. Leave out --speed.")
+    return _open_device(kind, address, request)
+
+
+def _open_device(kind: str, address: str, request: Request) -> Source:
+    rate_hz = request.rate_hz
+    if kind == "serial":
+        link = serial_link(address, baud=request.baud, tell=warn)
+        recording = open_lines(link.name, link.received(), rate_hz)
+        return Source(kind, live_blocks(recording, link), recording.notes)
+    if kind == "audio":
+        return Source(kind, audio_blocks(address, rate_hz=rate_hz, inputs=request.inputs))
+    if kind == "ni":
+        if rate_hz is None:
+            raise InputError(f"ni:{address} needs a sample rate to ask for. Pass --rate HZ.")
+        sensitivities = request.sensitivities_mv_g
+        return Source(kind, ni_blocks(address, rate_hz=rate_hz, sensitivities_mv_g=sensitivities))
+    topic, link = mqtt_link(f"{kind}:{address}", request.credentials, warn)
+    return Source(_stream_name(topic.replace("/", "-")), *open_messages(link, rate_hz))
+
+
+def _open_files(paths: Sequence[str], request: Request) -> Source:
+    follow = request.follow
+    recording = open_recording(paths, rate_hz=request.rate_hz, follow=follow)
+    name = _stream_name(recording.path.stem)
+    speed = (float(not follow) if request.speed is None else request.speed) or math.inf
+    if recording.is_dated and not request.now:
+        blocks = paced(recording.dated_blocks(), speed)
+        return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
+    given = GivenDates(request.endpoint, request.stream or name, warn)
+
+    def propose_s() -> float:
+        """A growing file ends at its last change, and any other when its sending does."""
+        if not follow and speed <= 1:
+            return max(time.time(), given.end_s)
+        past_s = span_s(open_recording(paths, rate_hz=request.rate_hz))
+        if follow:
+            return modified_s(recording.path) - past_s
+        return max(time.time() + past_s / speed - past_s, given.end_s)
+
+    blocks = paced(recording.blocks(), speed)
+    blocks = given.dated(recording.path, blocks, propose_s, anew=request.now)
+    if follow and not recording.shows_gaps and speed == math.inf:
+        blocks = kept_up(recording, blocks)
+    return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
+
+
+def _stream_name(text: str) -> str:
+    return printable(text)[:MAX_STREAM_NAME_LENGTH]
