@@ -18,6 +18,11 @@ def unavailable(reason):
     (pytest.fail if os.environ.get("MODETRACK_TESTS_NEED_ALL") else pytest.skip)(reason)
 
 
+def seeds(count):
+    """Those of a property test. `make soak` asks for many times as many."""
+    return range(count * int(os.environ.get("MODETRACK_TESTS_TIMES", 1)))
+
+
 def data_file(name):
     if not (DATA / name).exists():
         unavailable(f"needs the measured record ../shared/data/{name}")

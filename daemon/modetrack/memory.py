@@ -1,13 +1,16 @@
 """What a pipeline has learned, kept part by part between one set of stages and the next."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from itertools import chain
 from typing import Protocol, TypeVar
 
 import numpy as np
 
-from modetrack.stage import Checkpoint, parts_of, prefixed
+from modetrack.stage import Checkpoint, Layout, parts_of, prefixed
 
 UNREADABLE = "unreadable"  # in a part that a file has lost, the only key; its value says why
+# Where the names of each role's channels are stored, and where release 0.1.0 had them, if it did.
+ROLES = {"responses": "alarms.channels", "forces": "", "context": "alarms.context"}
 COSTS = {
     "file": "everything is learned again, and earlier alarms are forgotten",
     "continuity": "the count of samples starts again",
@@ -41,8 +44,10 @@ class Memory:
             if (numbers := checkpoint.get(key)) is not None and numbers.dtype.kind == "i":
                 self.next_mode = max(self.next_mode, int(numbers.max(initial=0)) + step)
         own = self.parts.pop("pipeline", {})
-        channels = own.get("channels", checkpoint.get("continuity.channels"))
-        self.channels: tuple[str, ...] = () if channels is None else tuple(channels.tolist())
+        self._names = {  # of the newest layout's channels
+            role: own.get(role, checkpoint.get(first_release_key, np.empty(0))).tolist()
+            for role, first_release_key in ROLES.items()
+        }
         self.must_relearn = "relearn" in own  # release 0.1.0 left this for the first block
 
     def resume(self, name: str, build: Callable[[], Stage]) -> Stage:
@@ -63,27 +68,28 @@ class Memory:
         self.parts[name] = part
         self.next_mode = max(self.next_mode, int(part.get("next_mode", 1)))
 
-    def follow_renaming(self, channels: Sequence[str]) -> None:
-        """If as many names have come as have gone, they are the same sensors, in that order."""
+    def follow_renaming(self, layout: Layout) -> None:
+        """If as many names of a role have come as have gone, they are the same sensors in order."""
         lists = [(part, k) for part in self.parts.values() for k in part if k.endswith("channels")]
         known = {name for part, key in lists for name in part[key].ravel().tolist()}
-        old, new = set(self.channels), set(channels)
-        gone = [name for name in self.channels if name not in new]
-        come = [name for name in channels if name not in old]
-        if gone and len(gone) == len(come):
-            names = {
-                before: now for before, now in zip(gone, come, strict=True) if now not in known
-            }
-            for part, key in lists:
-                listed = part[key].ravel().tolist()
-                part[key] = np.array([names.get(name, name) for name in listed], dtype=str)
-        self.channels = tuple(channels)
+        roles = layout.responses, layout.forces, layout.context
+        before, self._names = self._names, dict(zip(ROLES, roles, strict=True))
+        old, new = set(chain(*before.values())), set(chain(*roles))
+        renamed: dict[str, str] = {}
+        for role, names in self._names.items():
+            gone = [name for name in before[role] if name not in new]
+            come = [name for name in names if name not in old]
+            if len(gone) == len(come):
+                renamed |= {a: b for a, b in zip(gone, come, strict=True) if b not in known}
+        for part, key in lists if renamed else ():
+            listed = part[key].ravel().tolist()
+            part[key] = np.array([renamed.get(name, name) for name in listed], dtype=str)
 
     def checkpoint(self) -> Checkpoint:
         own = {
             "version": np.array(1),
             "next_mode": np.array(self.next_mode),
-            "channels": np.array(self.channels, dtype=str),
+            **{role: np.array(names, dtype=str) for role, names in self._names.items()},
         }
         saved = prefixed("pipeline", own)
         for name, part in self.parts.items():

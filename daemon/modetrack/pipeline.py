@@ -79,7 +79,6 @@ class Pipeline:
         if stages is None or not stages.accept(stretch):
             results = self._rebuild(block)
             return results + self.losses(stretch.time_s()) + self.analyse(stretch)
-        self._memory.channels = block.channels
         if (left := stages.waits_until - stretch.start) >= len(block.samples):
             return stages.process(stretch, self.slowdown)
         left = max(0, int(left))
@@ -154,7 +153,7 @@ class Pipeline:
             results = self._stages.finish()
             self._stages.leave_in(self._memory)
             self._stages = None
-        self._memory.follow_renaming(block.channels)
+        self._memory.follow_renaming(layout)
         self._stages = _Stages(block.channels, layout, self.settings, self._model, self._memory)
         return results
 

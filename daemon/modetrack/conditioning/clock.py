@@ -7,6 +7,7 @@ JITTER_S = 0.05  # an offset below this is left alone, so exact stamps give exac
 SLEW = 0.05  # seconds of correction per second: covers a rate of 1,000 Hz declared as 1,024
 RATE_TOLERANCE = 1e-3  # several times the error of a poor crystal
 RATE_WINDOW_S = 1000.0  # long enough for that tolerance to outgrow STEP_S
+STEADY_S = 3.0  # of stamps that keep pace with the count: they are right, however they got there
 NETWORK_DELAY_S = 1.0
 ARRIVAL_WINDOW_S = 3.0
 LIVE_PACES = (0.8, 1.25)  # of real time; else it is a pause, a backlog or a file
@@ -80,13 +81,22 @@ class SampleClock:
         if jump and abs(slip_s) <= STEP_S < abs(slip_s + jump[0]):
             jump_s, jump_span_s = jump
             if 2 * abs(slip_s) * jump_span_s < abs(jump_s) * span_s:
-                self._anchor(position, stamp_s)
-                return "clock_step", f"the sender's clock stepped by {jump_s:+.3f} s"
+                return self._step(position, stamp_s, jump_s)
 
         offset_s = stamp_s - self.time_s(position)
         if abs(offset_s) > JITTER_S:
             self.origin_s += math.copysign(min(SLEW * span_s, abs(offset_s)), offset_s)
-        return self._check_rate(position, stamp_s)
+        if finding := self._check_rate(position, stamp_s):
+            return finding
+        # Steps in quick succession look like a wrong rate, and slewing would take for ever.
+        steady = position - self._window[0] >= STEADY_S * self.rate_hz
+        if steady and abs(offset_s) > 2 * STEP_S and abs(self._pace - 1) < SLEW:
+            return self._step(position, stamp_s, offset_s)
+        return None
+
+    def _step(self, position: int, stamp_s: float, step_s: float) -> Finding:
+        self._anchor(position, stamp_s)
+        return "clock_step", f"the sender's clock stepped by {step_s:+.3f} s"
 
     def _anchor(self, position: int, stamp_s: float) -> None:
         self.origin_s = stamp_s - position / self.rate_hz

@@ -181,7 +181,8 @@ class Continuity:
     def _give_up(self, *, before_s: float) -> Admitted:
         admitted: Admitted = []
         rewind = self._rewind
-        if rewind and rewind.held and not rewind.is_new and rewind.held[-1].arrived_s < before_s:
+        is_stale = rewind and rewind.held and rewind.held[-1].arrived_s < before_s
+        if rewind and is_stale and not rewind.is_new and rewind.end > self._landmarks.first:
             admitted += self._drop_held(rewind)
         while self._early.any_before(before_s) and (skipped := self._skip()):
             admitted += skipped
@@ -200,7 +201,7 @@ class Continuity:
                 return []
         began_s, stamp_s = self._clock.time_s(self._position), ahead.block.time_s
         if stamp_s is not None and max(10 * abs(stamp_s - began_s), LONG_LEAP_S) < lost / rate_hz:
-            return self._begin_again(self._early.pop_all())
+            return self._end_rewind() + self._begin_again(self._early.pop_all())
         self._gaps.append(range(self._index, ahead.index))
         self._index = ahead.index
         self._position += min(lost, MAX_LEAP)
@@ -210,12 +211,14 @@ class Continuity:
 
     def _place_old(self, arrived: Arrived) -> Admitted:
         block, rewind, admitted = arrived.block, self._rewind, Admitted()
-        if rewind is None or block.index <= rewind.first.index:
+        agrees = self._landmarks.agree_with(block)
+        if rewind and rewind.is_new and not rewind.repeats and agrees and self._is_old(block):
+            return self._take(arrived)  # a repeat says nothing for a new count
+        if rewind is None or not rewind.goes_on_with(block, agrees=agrees):
             admitted += self._end_rewind()
             rewind = self._rewind = Rewind(arrived)
-        agrees = self._landmarks.agree_with(block)
         rewind.repeats |= bool(agrees)
-        rewind.is_new |= agrees is False or self._counts_anew(arrived)
+        rewind.is_new |= agrees is False or self._counts_anew(arrived, rewind)
         rewind.end = block.index + len(block.samples)
         if rewind.end > self._index and not rewind.is_new:  # it only overlaps
             return admitted + self._end_rewind() + self._go_on(arrived)
@@ -225,18 +228,26 @@ class Continuity:
         opens = rewind.is_new and not self._used_message and block.index <= self._landmarks.first
         if opens or never_used or rewind.is_sustained(arrived, live=not self._stored):
             return admitted + self._begin_again(rewind.held)
-        if is_full or (rewind.repeats and not rewind.is_new):
+        may_open = block.index <= self._landmarks.first  # the next block will tell
+        if is_full or (rewind.repeats and not rewind.is_new and not may_open):
             admitted += self._drop_held(rewind)
         return admitted
 
-    def _counts_anew(self, arrived: Arrived) -> bool:
-        """Whether an old index is a sender's new beginning, whatever its samples are."""
+    def _is_old(self, block: Block) -> bool:
+        return block.index + len(block.samples) <= self._index
+
+    def _counts_anew(self, arrived: Arrived, rewind: Rewind) -> bool:
+        """Whether an old index is a sender's new beginning, though no sample contradicts."""
         assert self._clock
         block, first = arrived.block, self._landmarks.first
+        unhurried = rewind.is_unhurried(arrived)  # else it may be a buffer that is sent again
         if block.index < first - slack(block):
-            return True
+            return unhurried
         if block.time_s is None:
-            return block.index <= first and self._is_quiet(arrived)
+            return unhurried and rewind.first.index <= first and self._is_quiet(rewind.first)
+        is_recount = block.index <= first and not self._landmarks.begin_with(block)
+        if not (is_recount if rewind.repeats else unhurried):
+            return False
         if not self._clock.is_stamped or block.time_s <= self._clock.newest_stamp_s:
             return False
         behind_s = (self._index - block.index) / self._clock.rate_hz

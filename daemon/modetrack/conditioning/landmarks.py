@@ -6,7 +6,7 @@ from typing import Self
 
 from modetrack_sources.block import Block
 
-MOST_MARKS = 192
+MOST_MARKS, NEWEST_MARKS = 192, 32
 SAME_STAMP_S = 1e-4  # a time that passes through text may lose its last digits
 
 
@@ -29,7 +29,8 @@ class Landmarks:
             self.marks[index] = _checksum(block, index)
             offset *= 2
         if len(self.marks) > MOST_MARKS:
-            self.marks = self._thinned(per_octave=2)
+            newest = list(self.marks.items())[-NEWEST_MARKS:]  # the likeliest to come again
+            self.marks = self._thinned(per_octave=2) | dict(newest)
 
     def agree_with(self, block: Block) -> bool | None:
         """Whether the block repeats what was used. None if no mark falls in it."""

@@ -72,11 +72,21 @@ class Rewind:
     repeats: bool = False  # some are known to have been used already
     is_new: bool = False  # some are known not to have been
 
+    def goes_on_with(self, block: Block, *, agrees: bool | None) -> bool:
+        """A new count that leaps needs new evidence, or any stray block would make one."""
+        leaps = block.index > self.end and self.is_new and agrees is not False
+        return block.index >= self.end and not leaps
+
     def is_sustained(self, newest: Arrived, *, live: bool) -> bool:
         """Whether to take it for a new count. One message alone may just have a wrong index."""
         if newest.message == self.first.message:
             return self.is_new and len(self.held) >= MOST_HELD
         passed_s = newest.arrived_s - self.first.arrived_s
-        signal_s = (newest.index - self.first.index) / newest.block.rate_hz
-        catching_up = self.repeats and (not live or signal_s > LIVE_PACE * passed_s)
+        catching_up = self.repeats and not (live and self.is_unhurried(newest))
         return self.is_new or (passed_s > GIVE_WAY_S and not catching_up)
+
+    def is_unhurried(self, newest: Arrived) -> bool:
+        """Whether they have come at a live pace, as far as anything tells."""
+        passed_s = newest.arrived_s - self.first.arrived_s
+        signal_s = (newest.index - self.first.index) / newest.block.rate_hz
+        return not newest.arrived_s or 0 < signal_s <= LIVE_PACE * passed_s

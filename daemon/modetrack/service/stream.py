@@ -72,7 +72,9 @@ class Stream:
     def heard(self, block: Block, unix_s: float) -> None:
         if count := len(block.samples):
             self._interval_s = min(self.idle_s, count / block.rate_hz) or self._interval_s
-            self.arrived_s, self.idle_s = unix_s, 0.0
+            self.arrived_s = unix_s
+            if not self.silent:  # else it must first date the end of the silence
+                self.idle_s = 0.0
 
     def process(self, arrival: Arrival, now_s: float) -> list[Result]:
         message, results = arrival.message, self._load()
@@ -83,8 +85,8 @@ class Stream:
             self._is_sending = True
             self._usage.offer(arrival.unix_s)
             if self.silent:
-                self.silent = False
                 results.append(self._event("stream_resumed", "samples are arriving again"))
+                self.silent, self.idle_s = False, 0.0
         lag_s = now_s - arrival.sent_s
         fresh = self.overload.admits(count / block.rate_hz, lag_s, lossless=message.lossless)
         if self._is_loaded:
