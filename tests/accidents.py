@@ -21,7 +21,7 @@ class Logger:
 
     LINK = ("lose", "outage", "repeat", "reorder", "index_too_high", "index_too_low")
     CLOCK = ("reboot", "new_run", "pause", "clock_step", "clock_unset")
-    CHANNELS = ("omit_channel", "rename_channels", "toggle_spare_channel")
+    CHANNELS = ("omit_channel", "omit_thermometer", "rename_channels", "toggle_spare_channel")
     SENSORS = ("knock", "change_unit", "dead_spell")
     ACCIDENTS = LINK + CLOCK + CHANNELS + SENSORS
 
@@ -33,7 +33,7 @@ class Logger:
         self._chance = random.Random(seed)
         self._run, self._index, self._booted_s = f"run {seed}", 0, now_s
         self._names = [*structure.channels, "temperature"]
-        self._gains = np.ones(len(structure.channels))
+        self.gains = np.ones(len(structure.channels))
         self._has_spare = False
         self._sent = deque(maxlen=8)
         self._on_the_way = []  # (ticks left, block)
@@ -119,35 +119,39 @@ class Logger:
         self.clock_error_s = 0.0 if self.clock_error_s < -EPOCH_S / 2 else -self.now_s
 
     def omit_channel(self):
-        name = self._chance.choice(self._names[1:])
+        self._omit(self._chance.choice(self._names[1:-1]))
 
-        def omit(block):
-            kept = [column for column, other in enumerate(block.channels) if other != name]
-            channels = tuple(block.channels[column] for column in kept)
-            return replace(block, samples=block.samples[:, kept], channels=channels)
-
-        self._spoilers.append(omit)
+    def omit_thermometer(self):
+        self._omit(self._names[-1])
 
     def rename_channels(self):
         prefix = f"s{self._chance.randrange(10**6)}"
-        self._names[:-1] = (f"{prefix}_{number}" for number in range(len(self._gains)))
+        self._names[:-1] = (f"{prefix}_{number}" for number in range(len(self.gains)))
 
     def toggle_spare_channel(self):
         self._has_spare = not self._has_spare
 
     def knock(self):
         def strike(block):
-            block.samples[self.rows // 2, 1] += 1e4 * self._gains[1]
+            block.samples[self.rows // 2, 1] += 1e4 * self.gains[1]
             return block
 
         self._spoilers.append(strike)
 
     def change_unit(self):
         """From mg to g, or back."""
-        self._gains[1] = 1.0 if self._gains[1] < 1 else 1e-3
+        self.gains[1] = 1.0 if self.gains[1] < 1 else 1e-3
 
     def dead_spell(self):
         self._dead_ticks += self._ticks(5, 20)
+
+    def _omit(self, name):
+        def omit(block):
+            kept = [column for column, other in enumerate(block.channels) if other != name]
+            channels = tuple(block.channels[column] for column in kept)
+            return replace(block, samples=block.samples[:, kept], channels=channels)
+
+        self._spoilers.append(omit)
 
     def _ticks(self, least_s, most_s):
         return round(self._chance.uniform(least_s, most_s) / self.block_s)
@@ -157,7 +161,7 @@ class Logger:
         self.due.update(refused=self.rows, lost=self.rows)
 
     def _measure(self, samples, began_s):
-        samples, names = samples * self._gains, self._names
+        samples, names = samples * self.gains, self._names
         if self._dead_ticks:
             self._dead_ticks -= 1
             samples[:, -1] = 0

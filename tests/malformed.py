@@ -78,3 +78,48 @@ def mutated(count, seed):
         for _ in range(chance.randint(1, 3)):
             payload[chance.randrange(len(payload))] = chance.randrange(256)
         yield [TOPIC, bytes(payload)]
+
+
+def fuzzed(count, seed):
+    """Short and long sound messages with a value replaced, and then bytes cut, moved or added."""
+    chance = random.Random(seed)
+    names = [f"c{i}" for i in range(300)]
+    starts = [
+        SOUND | {"time_s": 1.8e9, "units": ["g", ""], "lossless": True, "end": True, "sent": 4},
+        SOUND | {"data": [[1, None], [2.5, -3]] * 200},
+        SOUND | {"channels": names, "units": names, "dtype": "<i2", "data": bytes(1200)},
+    ]
+    # Of lists, maps, texts, bytes and extensions that promise far more than follows.
+    headers = [bytes([code]) + b"\xff" * 4 for code in b"\xdc\xdd\xde\xdf\xdb\xc6\xc9"]
+    headers += [b"\xd7\xff" + b"\xff" * 8, b"\xc7\x0c\xff" + b"\x7f" * 12, b"\x91", b"\x81\x90"]
+
+    def value(depth):
+        if depth and chance.random() < 0.4:
+            items = [value(depth - 1) for _ in range(chance.randrange(4))]
+            return chance.choice([items, items * 100, dict(zip("abc", items, strict=False))])
+        atoms = [
+            None,
+            True,
+            0,
+            2**53,
+            2**64 - 1,
+            -(2**63),
+            5e-324,
+            1e308,
+            "",
+            "a",
+            "\0",
+            b"\xff" * 8,
+        ]
+        return chance.choice(atoms + NEVER)
+
+    for _ in range(count):
+        fields = chance.choice(starts).copy()
+        if chance.random() < 0.5:
+            fields[chance.choice([*fields, "other", 7])] = value(2)
+        payload = bytearray(msgpack.packb(fields))
+        for _ in range(chance.randrange(3)):
+            at, other = chance.randrange(len(payload)), chance.randrange(len(payload))
+            new = [chance.randbytes(1), payload[other : other + 40], chance.choice(headers)]
+            payload[at : at + chance.randrange(3)] = chance.choice(new) * chance.choice([1, 1, 600])
+        yield [TOPIC, bytes(payload)]

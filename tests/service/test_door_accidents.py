@@ -2,11 +2,12 @@
 
 import random
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
-from accidents import Logger
+from accidents import EPOCH_S, Logger
 from modetrack.conditioning.continuity import Continuity, Stretch
 from modetrack.service.stream import NO_SAMPLES
 from modetrack_sources import Block
@@ -121,3 +122,23 @@ def test_after_any_accidents_each_sample_is_counted_once_and_new_ones_are_used(b
         except AssertionError as error:
             error.add_note(f"Seed {seed}; accidents and the blocks after each: {story}")
             raise
+
+
+@pytest.mark.parametrize("pace", [0.999, 1.001])
+def test_without_time_s_a_drifting_count_is_dated_by_arrival_and_reported_once(pace):
+    continuity, serials, kinds = Continuity(), Serials(), []
+    for second in range(5000):
+        block = replace(serials.read(50), index=50 * second)
+        admitted = continuity.admit(block, arrived_s := EPOCH_S + second * pace)
+        kinds += [item.kind for item in admitted if not isinstance(item, Stretch)]
+    assert kinds == ["clock_drift"]
+    assert abs(admitted[-1].time_s() - arrived_s) < 1.1  # of 5 s
+
+
+def test_two_clock_steps_in_a_row_are_followed():
+    door = Door(logger := Logger(Serials(), 25, 0))
+    for step_s in (0, 3600, 30):
+        logger.clock_error_s += step_s
+        door.run(logger.block_s if step_s else 10)
+    door.settle()
+    door.assert_sound()

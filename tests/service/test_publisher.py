@@ -1,3 +1,6 @@
+import json
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -6,6 +9,7 @@ import zmq
 
 from daemon_process import wait_for
 from modetrack_sources import InputError, Publisher, wire
+from support import ROOT, in_namespace
 
 
 @pytest.fixture
@@ -103,3 +107,10 @@ def test_what_the_daemon_would_refuse_is_refused_before_sending(wrong, tmp_path)
     sound = {"stream": "s", "rate_hz": 1, "channels": ["a"], "endpoint": f"ipc://{tmp_path}/e"}
     with pytest.raises(InputError):
         Publisher(**sound | wrong)
+
+
+def test_a_live_sender_gives_up_a_cut_link_and_connects_anew():
+    """The old connection would wait out TCP's longest pause, which is two minutes."""
+    command = [sys.executable, ROOT / "tests/cut_cable.py", "2.5", "--dead-link-s", "0.5"]
+    done = subprocess.run([*in_namespace("-rn", 'exec "$@"'), *command], stdout=subprocess.PIPE)
+    assert json.loads(done.stdout)["connections"] == 2

@@ -1,3 +1,4 @@
+import time
 import tracemalloc
 from contextlib import suppress
 
@@ -5,9 +6,10 @@ import msgpack
 import numpy as np
 import pytest
 
-from malformed import NEVER, TOPIC, WRONG, malformed, message, mutated
+from malformed import NEVER, TOPIC, WRONG, fuzzed, malformed, message, mutated
 from modetrack_sources import Block, wire
 from modetrack_sources.limits import MAX_MESSAGE_BYTES
+from support import seeds
 
 
 def test_a_block_survives_the_wire():
@@ -48,6 +50,24 @@ def test_seeded_rubbish_raises_only_the_one_error():
     for frames in mutated(5000, seed=1):
         with suppress(wire.MalformedMessageError):
             assert wire.decode(frames).block.samples.shape[1] == 2
+
+
+@pytest.mark.parametrize("seed", seeds(1))
+def test_any_message_gives_a_block_or_a_refusal_within_caps_on_time_and_memory(seed):
+    read = 0
+    for frames in fuzzed(count := 2000, seed):
+        began_s = time.thread_time()
+        tracemalloc.start()
+        try:
+            with suppress(wire.MalformedMessageError):
+                block = wire.decode(frames).block
+                assert block.samples.shape[1] == len(block.channels)
+                read += 1
+            assert tracemalloc.get_traced_memory()[1] < 3e6 + 100 * len(frames[1])
+        finally:
+            tracemalloc.stop()
+        assert time.thread_time() - began_s < 2  # of the processor; a sound one takes microseconds
+    assert count / 10 < read < count * 0.9  # so the damage is neither slight nor total
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,7 @@ CLIPPED_SHARE = 0.02  # of samples on one rail; a sampled Gaussian almost never 
 COARSE_REPEATS = 0.2  # a converter this coarse repeats every value, its extremes too
 FADED_POWER = 1e-4  # of a channel's usual power beside the others: far below any node of a mode
 USUAL_RISE = 4.0  # the most that a sample counts toward the usual power, or a knock would rule it
+YOUTH = 8  # times the patience, before a channel can be found faded
 # A faded channel is alive at another scale if it sounds as it did, or moves with another channel.
 LISTENING = 8  # times the patience: 512 samples or more, whose correlations scatter by 0.05
 SAME_SOUND, MOVES_WITH = 0.15, 0.3
@@ -81,7 +82,7 @@ def _screen(samples: Floats, state: Floats, patience: int, changes: NDArray[np.i
             s = state[c]
             fault = _observe(samples[t, c], s, patience)
             others = 1.0
-            if len(state) > 1 and s[USUAL] > 0 and s[SEEN] > 8 * patience and not fault:
+            if len(state) > 1 and s[USUAL] > 0 and s[SEEN] > YOUTH * patience and not fault:
                 own = s[POWER] / s[USUAL]
                 others = (total - own) / (len(state) - 1)
                 if own < FADED_POWER * min(others, 1.0) and others > 0.1:
@@ -97,6 +98,8 @@ def _screen(samples: Floats, state: Floats, patience: int, changes: NDArray[np.i
                     else s[POWER]
                 )
                 s[USUAL] += (power - s[USUAL]) / min(s[SEEN] + 1, 200.0 * patience)
+                if s[SEEN] == YOUTH * patience:  # a knock may have come before anything was usual
+                    s[USUAL] = min(s[USUAL], USUAL_RISE * s[POWER])
             if s[HEARD] >= LISTENING * patience:
                 if not s[FAULT]:
                     _learn_sound(s)
