@@ -22,6 +22,7 @@ bench: .venv/.dev .venv-peers/.done
 	set -e; for name in $(BENCHMARKS); do echo "== $$name"; $(BIN)/python benchmarks/$$name.py; done
 
 soak: .venv/.dev
+	MODETRACK_TESTS_TIMES=20 $(BIN)/pytest tests/service/test_*accidents.py tests/service/test_wire.py tests/conditioning
 	$(BIN)/python benchmarks/soak.py
 
 .venv/.run: pyproject.toml constraints.txt

@@ -1,136 +1,177 @@
-"""Days of a six-channel, 50 Hz bridge through a real daemon, at full speed, with faults mixed in.
+"""Days of a ten-mode bridge through a real daemon, at full speed, with an accident each half hour.
 
     python benchmarks/soak.py [--days 7]
 
-It prints seven equal periods, and exits 1 unless memory ends within 10 % of the first period's,
-the frequencies do not drift, each mode keeps one identity and every sample is accounted for.
-Those limits are for periods of a day: in shorter ones, caches still fill and means scatter.
+It prints seven equal periods. One mode is damaged at the start of the second. The daemon is killed
+only in the first two and at the end, so that a leak has five periods in which to show. It exits 1
+unless all the checks that it prints hold. Their limits are for periods of a day: in shorter ones,
+caches still fill and means scatter.
 """
 
 import argparse
+import json
+import resource
 import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
-from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 
 import msgpack
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+from accidents import EPOCH_S, Logger
 from daemon_process import Daemon
 from malformed import malformed
 from modetrack.cli.terminal import print_table
 from modetrack_sources import wire
 from modetrack_sources.simulated import ModalStructure
 
-PERIODS = 7
-BLOCK = 500
-FAULT_EVERY = 180  # blocks: half an hour
+HEALTHY_HZ = (1.1, 1.8, 2.9, 4.4, 5.6, 7.1, 9.3, 12.6, 14.8, 18.0)
+DAMAGED, LOSS = 3, 0.04
+CHANNELS, RATE_HZ, BLOCK = 12, 50, 500
+PERIODS, KILLING_PERIODS = 7, 2
+ACCIDENT_EVERY = 180  # blocks
 AHEAD_BLOCKS = 100  # so that the daemon's queue, which is bounded, does not count as growth
 MEMORY_GROWTH, DRIFT = 0.10, 0.002
-FAULTS = ("gap", "outage", "duplicate", "swap", "restart", "clock step", "rubbish", "dead", "spike")
+ACCIDENTS = ("reload", "kill", "fail_writes", "rubbish", *Logger.ACCIDENTS)
+UNUSED = ("duplicate_samples", "late_samples", "refused_samples")
+SETTINGS = "[service]\nhistory_mb = 200\n"  # so that the cap is at work too
 
 
-class FaultySender:
-    def __init__(self, socket, seed):
-        self.structure = ModalStructure(seed=seed)
-        self.sent = Counter()  # samples, by what the daemon should count them as
-        self._socket, self._random = socket, np.random.default_rng(seed)
-        self._run, self._first, self._epoch_s, self._faults = 0, -(2**32) + 10**5, 1.8e9, 0
+class Soak:
+    def __init__(self, daemon, period_s, seed):
+        frequencies = list(HEALTHY_HZ)
+        frequencies[DAMAGED] = lambda time_s: HEALTHY_HZ[DAMAGED] * (1 - LOSS * (time_s > period_s))
+        structure = ModalStructure(frequencies, channels=CHANNELS, rate_hz=RATE_HZ, seed=seed)
+        self.daemon, self.logger = daemon, Logger(structure, BLOCK, seed)
+        self.events, self.befallen = [], Counter()
+        self.lost_at_kills, self.alarms_outlasted_kills = 0, True
+        self._earlier = Counter()  # the metrics of the daemon's earlier lives
+        self._reader, self._sender = daemon.subscribe("modes/", "events/").socket, daemon.sender()
+        self._accidents = cycle(ACCIDENTS)
+        self._send(10)
 
-    def send(self, blocks):
-        for _ in range(blocks):
-            self._post(self._read())
+    def period(self, until_s, *, kills):
+        """Returns the median memory, and each identity's mean settled frequency."""
+        sums, memory = defaultdict(lambda: np.zeros(2)), []
+        while (left := int((EPOCH_S + until_s - self.logger.now_s) / self.logger.block_s)) > 0:
+            accident = next(name for name in self._accidents if kills or name != "kill")
+            self.befallen[accident] += 1
+            getattr(self.logger if accident in Logger.ACCIDENTS else self, accident)()
+            self._send(max(min(left, ACCIDENT_EVERY), 20))
+            self.wait(behind=AHEAD_BLOCKS * BLOCK)
+            self._limit_files(resource.RLIM_INFINITY)
+            memory.append(self.daemon.metric("process_resident_memory_bytes") / 1e6)
+            while self._reader.poll(0):
+                result = msgpack.unpackb(self._reader.recv_multipart()[1])
+                if "modes" not in result:
+                    self.events.append(result)
+                for mode in result["modes"] if result["kind"] == "settled" else ():
+                    sums[mode["mode"]] += mode["frequency_hz"], 1
+        return np.median(memory), sums
 
-    def send_fault(self):
-        """The next kind in turn, between two sound blocks."""
-        fault, self._faults = FAULTS[self._faults % len(FAULTS)], self._faults + 1
-        if fault in ("gap", "outage"):
-            lost = int(self._random.integers(1, 500 if fault == "gap" else 15_000))
-            self.structure.read(lost)
-            self.sent["lost"] += lost
-        elif fault == "duplicate":
-            self._post(block := self._read())
-            self._post(block, counted_as="duplicate")
-        elif fault == "swap":
-            for block in [self._read(), self._read()][::-1]:
-                self._post(block)
-        elif fault == "restart":
-            self._run, self._first = self._run + 1, self.structure.read(250).index + 250
-        elif fault == "clock step":
-            self._epoch_s += self._random.choice([-30, 30])
-        elif fault == "rubbish":
-            for frames in malformed(100, seed=self._faults):
-                self._socket.send_multipart(frames)
-        else:
-            block, channel = self._read(), self._random.integers(6)
-            block.samples[slice(None) if fault == "dead" else 7, channel] = 1e3 * (fault == "spike")
-            self._post(block)
-        self.send(10)
+    def reload(self):
+        self.daemon.reload(f"{SETTINGS}[defaults]\nmax_lag_s = {60 + self.befallen['reload'] % 2}")
 
-    def _read(self):
-        block = self.structure.read(BLOCK)
-        time_s = self._epoch_s + block.index / block.rate_hz
-        return replace(block, index=block.index - self._first, run=str(self._run), time_s=time_s)
+    def kill(self):
+        self.wait()
+        alarms = self.alarms()
+        for name in ("samples", "lost_samples", "stream_errors", *UNUSED):
+            self._earlier[name] = self.total(name)
+        self.daemon.kill()
+        self.daemon.start()
+        self.alarms_outlasted_kills &= self.alarms() == alarms
+        self._send(20)
+        self.wait()
+        self.lost_at_kills += self.daemon.metric("lost_samples_total")
 
-    def _post(self, block, counted_as="samples"):
-        self._socket.send_multipart(wire.encode(wire.Message("bridge", block, lossless=True)))
-        self.sent[counted_as] += len(block.samples)
+    def fail_writes(self):
+        self._limit_files(0)
+
+    def rubbish(self):
+        for frames in malformed(100, seed=self.befallen["rubbish"]):
+            self._sender.send_multipart(frames)
+
+    def alarms(self):
+        listed = json.loads(self.daemon.get("/api/latest?stream=bridge")[1])["alarms"]
+        return {alarm["mode"]: alarm["time_s"] for alarm in listed if alarm["mode"]}
+
+    def total(self, name):
+        return self._earlier[name] + (self.daemon.metric(f"{name}_total", stream="bridge") or 0)
+
+    def wait(self, behind=0):
+        """For as long as the count still rises, until all but `behind` samples are counted."""
+
+        def counted():
+            return sum(map(self.total, ("samples", *UNUSED)))
+
+        while (seen := counted()) < self.logger.due["offered"] - behind:
+            time.sleep(0.2)
+            self.daemon.wait_for(lambda: counted() > seen)
+
+    def _send(self, ticks):
+        for _ in range(ticks):
+            for block in self.logger.tick():
+                message = wire.Message("bridge", block, lossless=True)
+                self._sender.send_multipart(wire.encode(message))
+
+    def _limit_files(self, size):
+        limits = size, resource.RLIM_INFINITY
+        resource.prlimit(self.daemon.process.pid, resource.RLIMIT_FSIZE, limits)
 
 
-def soak_period(daemon, sender, socket, blocks):
-    """Returns the median memory, and each identity's mean settled frequency."""
-    sums, memory = defaultdict(lambda: np.zeros(2)), []
-    for _ in range(max(1, round(blocks / FAULT_EVERY))):
-        sender.send_fault()
-        sender.send(FAULT_EVERY - 10)
-        daemon.wait_for_samples(sender.sent["samples"] - AHEAD_BLOCKS * BLOCK)
-        memory.append(daemon.metric("process_resident_memory_bytes") / 1e6)
-        while socket.poll(0):
-            result = msgpack.unpackb(socket.recv_multipart()[1])
-            for mode in result["modes"] if result["kind"] == "settled" else ():
-                sums[mode["mode"]] += mode["frequency_hz"], 1
-    return np.median(memory), {mode: total / count for mode, (total, count) in sums.items()}
-
-
-def soak(daemon, days, seed):
-    socket, sender = daemon.subscribe("modes/").socket, FaultySender(daemon.sender(), seed)
-    truth_hz = sender.structure.frequency_hz(0.0)[0]
-    sender.send(10)
-    began_s, rows, memory, biases, identities = time.monotonic(), [], [], [], set()
+def run(daemon, days, seed):
+    period_s, began_s = days * 86400 / PERIODS, time.monotonic()
+    soak, rows, memory, biases = Soak(daemon, period_s, seed), [], [], []
+    identities, damaged = set(), set()
     for period in range(PERIODS):
-        blocks = days * 86400 * sender.structure.rate_hz / BLOCK / PERIODS
-        megabytes, means_hz = soak_period(daemon, sender, socket, blocks)
-        found_hz = np.array(list(means_hz.values()))
-        identities |= means_hz.keys()
+        megabytes, sums = soak.period((period + 1) * period_s, kills=period < KILLING_PERIODS)
+        truth_hz = soak.logger.structure.frequency_hz((period + 0.5) * period_s)[0]
+        numbers, found_hz = list(sums), np.array([total / count for total, count in sums.values()])
+        nearest = np.abs(found_hz[:, None] - truth_hz).argmin(axis=0)
+        identities |= sums.keys()
+        damaged.add(numbers[nearest[DAMAGED]])
         memory.append(megabytes)
-        biases.append([found_hz[np.abs(found_hz - hz).argmin()] / hz - 1 for hz in truth_hz])
-        history = f"{daemon.metric('history_bytes') / 1e6:.0f}"
-        errors = (f"{bias:+.2%}" for bias in biases[-1])
-        rows.append([period + 1, f"{megabytes:.0f}", history, len(identities), *errors])
-    daemon.wait_for_samples(sender.sent["samples"])
-    signal_s = sender.sent["samples"] / sender.structure.rate_hz
-    speed = signal_s / (time.monotonic() - began_s)
-    headings = ["Period", "Memory, MB", "History, MB", "Identities"]
-    print_table(headings + [f"Error at {hz:g} Hz" for hz in truth_hz], rows)
-    cpu_speed = signal_s / daemon.metric("process_cpu_seconds_total")
-    print(
-        f"{signal_s / 86400:.2f} days at {speed:.0f} times real time ({cpu_speed:.0f} by CPU time)"
-    )
-    for alarm in daemon.logged("alarm")[:10]:
-        print("False alarm:", alarm["detail"])
-    print({s.labels["kind"]: int(s.value) for s in daemon.samples("events_total")})
+        biases.append(found_hz[nearest] / truth_hz - 1)
+        history, worst = daemon.metric("history_bytes") / 1e6, np.abs(biases[-1]).max()
+        rows.append([period + 1, f"{megabytes:.0f}", f"{history:.0f}", len(identities)])
+        rows[-1] += [f"{worst:.2%}", len(soak.alarms())]
+        print(f"Period {period + 1} ended after {time.monotonic() - began_s:.0f} s", flush=True)
+    soak.kill()
+    headings = ["Period", "Memory, MB", "History, MB", "Identities", "Worst error", "Alarms"]
+    print_table(headings, rows)
+    print(f"{days:g} days at {days * 86400 / (time.monotonic() - began_s):.0f} times real time")
+    print("Accidents:", dict(soak.befallen))
+    print("Events:", dict(Counter(event["kind"] for event in soak.events)))
 
-    growth, drift = memory[-1] / memory[0] - 1, np.abs(np.subtract(biases[-1], biases[0])).max()
-    counted = {kind: daemon.metric(f"{kind}_samples_total") for kind in ("lost", "duplicate")}
+    raised = [e for e in soak.events if e["kind"] == "alarm" and e["mode"]]
+    false = {e["detail"] for e in raised if e["mode"] not in damaged}
+    first = {e["mode"]: e["time_s"] for e in raised[::-1] if e["mode"] in damaged}
+    growth, drift = memory[-1] / memory[KILLING_PERIODS] - 1, np.abs(biases[-1] - biases[0]).max()
+    due, unused = soak.logger.due, sum(map(soak.total, UNUSED))
+    lost = soak.total("lost_samples") - soak.lost_at_kills
     return {
-        f"memory changed by {growth:+.1%}": growth < MEMORY_GROWTH,
-        f"frequencies changed by at most {drift:.2%}": drift < DRIFT,
-        f"{len(identities)} identities for {len(truth_hz)} modes": len(identities) <= len(truth_hz),
-        f"samples counted: {counted}": all(sender.sent[kind] == counted[kind] for kind in counted),
-        "the pipeline never failed": daemon.metric("stream_errors_total") == 0,
+        f"memory changed by {growth:+.1%} since the last kill": growth < MEMORY_GROWTH,
+        f"the errors of the frequencies changed by at most {drift:.2%}": drift < DRIFT,
+        f"{len(identities)} identities for {len(HEALTHY_HZ)} modes": (
+            len(identities) == len(HEALTHY_HZ)
+        ),
+        f"{len(false)} false alarms on modes: {sorted(false)[:3]}": not false,
+        "the damaged mode is still in alarm, with its first time": (
+            bool(first) and soak.alarms().items() >= first.items()
+        ),
+        "each kill left the alarms as they were": soak.alarms_outlasted_kills,
+        f"{due['offered']} samples came, and each was counted once": (
+            soak.total("samples") + unused == due["offered"]
+        ),
+        f"{unused:.0f} of them were not used, as due": unused == due["duplicate"] + due["refused"],
+        f"{lost:.0f} were lost, as due, and {soak.lost_at_kills:.0f} more at kills": (
+            lost == due["lost"]
+        ),
+        "the pipeline never failed": soak.total("stream_errors") == 0,
     }
 
 
@@ -139,9 +180,8 @@ def main():
     parser.add_argument("--days", type=float, default=7)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    settings = "[service]\nhistory_mb = 200"  # so that the cap is at work too
-    with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), settings) as daemon:
-        checks = soak(daemon, arguments.days, arguments.seed)
+    with tempfile.TemporaryDirectory() as folder, Daemon(Path(folder), SETTINGS) as daemon:
+        checks = run(daemon, arguments.days, arguments.seed)
     for finding, passed in checks.items():
         print("ok    " if passed else "FAILED", finding)
     sys.exit(0 if all(checks.values()) else 1)
