@@ -54,7 +54,7 @@ function layoutFacts({ rate_hz, responses }) {
 function eventText(event, modes) {
   const mode = event.mode != null && (modes.find((m) => m.mode === event.mode) ?? event);
   const subject = mode ? nameOf(mode) : event.channel;
-  const named = !subject || event.detail.toLowerCase().includes(subject.toLowerCase());
+  const named = !subject || ` ${event.detail} `.toLowerCase().includes(` ${subject.toLowerCase()} `);
   return element("span", {}, mode && dot(mode), named ? "" : `${subject}: `, event.detail);
 }
 
