@@ -17,9 +17,9 @@ class Receiver:
         self.socket, self.blocks = socket, []
 
     @contextmanager
-    def sender(self, *arguments, **options):
+    def sender(self, *arguments, program=(MODETRACK,), **options):
         endpoint = self.socket.last_endpoint.decode()
-        command = [MODETRACK, "send", *map(str, arguments), "--to", endpoint]
+        command = [*program, "send", *map(str, arguments), "--to", endpoint]
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, **options) as process:
             try:
                 yield process

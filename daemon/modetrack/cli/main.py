@@ -1,7 +1,5 @@
 """The `modetrack` command."""
 
-import gc
-import sys
 from typing import Annotated, Any
 
 import typer
@@ -14,9 +12,9 @@ from modetrack.cli.commands.keys import keys
 from modetrack.cli.commands.relearn import relearn
 from modetrack.cli.commands.replay import replay
 from modetrack.cli.commands.run import run
-from modetrack.cli.commands.send import send
+from modetrack.cli.commands.send import PASS_ON, send
 from modetrack.cli.commands.train import train
-from modetrack_sources.errors import InputError
+from modetrack.cli.exits import reporting_errors
 
 PANELS: dict[str, tuple[Any, ...]] = {
     "Start here": (demo,),
@@ -47,15 +45,9 @@ def _about(
 
 for _panel, _commands in PANELS.items():
     for _command in _commands:
-        app.command(rich_help_panel=_panel)(_command)
+        app.command(rich_help_panel=_panel, **(PASS_ON if _command is send else {}))(_command)
 
 
 def main() -> None:
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    try:
+    with reporting_errors():
         app()
-    except (InputError, OSError) as error:
-        print(error, file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    finally:
-        gc.freeze()  # spares the exit a collection over every library

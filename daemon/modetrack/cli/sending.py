@@ -1,11 +1,13 @@
-"""What `send` picks from its source, and what it tells the user on the way."""
+"""Send a source's blocks, and tell the user how it goes."""
 
+import signal
 import time
+from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, groupby
 
-from modetrack.cli.sources import Source
+from modetrack.cli.sources import Source, open_source
 from modetrack.cli.terminal import describe_roles, say, warn
 from modetrack.stage import Layout
 from modetrack_sources.block import Block
@@ -14,6 +16,39 @@ from modetrack_sources.publisher import Publisher
 from modetrack_sources.roles import Roles, choose_roles
 
 WARNING_PERIOD_S = 10.0
+
+
+def send_all(flags: Namespace) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run ends in order
+    names = tuple(name.strip() for name in flags.names.split(",")) if flags.names else ()
+    source = open_source(flags, inputs=len(names) or None)
+    blocks = renamed(source.blocks, names) if names else source.blocks
+    if any(asked := Roles(tuple(flags.channels), tuple(flags.force), tuple(flags.context))):
+        blocks = selected(blocks, asked)
+
+    first, interrupted = first_of(blocks), False
+    publisher = Publisher(
+        flags.stream or source.name,
+        rate_hz=first.rate_hz,
+        channels=first.channels,
+        units=first.units,
+        endpoint=flags.to,
+        lossless=source.lossless,
+        bind=flags.bind,
+        server_key=flags.server_key,
+        secret_key=flags.secret_key,
+    )
+    tally = Tally(source, publisher, first)
+    with publisher:
+        try:
+            for block in chain([first], blocks):
+                tally.add(block)
+                publisher.send_block(block)
+        except KeyboardInterrupt:
+            interrupted = True
+    say(str(tally))
+    if interrupted and source.finite:
+        raise KeyboardInterrupt
 
 
 def first_of(blocks: Iterator[Block]) -> Block:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from argparse import Namespace
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -23,22 +24,6 @@ from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH
 DEVICES = ("serial", "audio", "ni", *PORTS)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The flags that bear on the source."""
-
-    endpoint: str
-    stream: str | None
-    rate_hz: float | None
-    speed: float | None
-    follow: bool
-    now: bool
-    inputs: int | None
-    baud: int
-    sensitivities_mv_g: Sequence[float]
-    credentials: Credentials
-
-
 @dataclass(frozen=True)
 class Source:
     name: str
@@ -48,63 +33,66 @@ class Source:
     finite: bool = False
 
 
-def open_source(sources: Sequence[str], request: Request) -> Source:
-    source = sources[0]
+def open_source(flags: Namespace, inputs: int | None) -> Source:
+    source, *others = flags.sources
     kind, colon, address = source.partition(":")
     if not (colon and kind in DEVICES):
         kind, address = "serial" if Path(source).is_char_device() else "", source
     if source != "-" and not kind:
-        return _open_files(sources, request)
-    if sources[1:] or request.now:
+        return _open_files(flags.sources, flags)
+    if others or flags.now:
         raise InputError("Several sources and --now are for files. Give one device by itself.")
     if source == "-":
-        recording = open_standard_input(rate_hz=request.rate_hz)
+        recording = open_standard_input(rate_hz=flags.rate)
         blocks = recording.dated_blocks() if recording.is_dated else recording.blocks()
-        blocks = paced(without_garbled(blocks), request.speed or math.inf)
+        blocks = paced(without_garbled(blocks), flags.speed or math.inf)
         return Source("stdin", blocks, recording.notes, lossless=True)
-    if request.speed:
+    if flags.speed:
         raise InputError("A device sets its own pace. Leave out --speed.")
-    return _open_device(kind, address, request)
+    return _open_device(kind, address, flags, inputs)
 
 
-def _open_device(kind: str, address: str, request: Request) -> Source:
-    rate_hz = request.rate_hz
+def _open_device(kind: str, address: str, flags: Namespace, inputs: int | None) -> Source:
+    rate_hz = flags.rate
     if kind == "serial":
-        link = serial_link(address, baud=request.baud, tell=warn)
+        link = serial_link(address, baud=flags.baud, tell=warn)
         recording = open_lines(link.name, link.received(), rate_hz)
         return Source(kind, live_blocks(recording, link), recording.notes)
     if kind == "audio":
-        return Source(kind, audio_blocks(address, rate_hz=rate_hz, inputs=request.inputs))
+        return Source(kind, audio_blocks(address, rate_hz=rate_hz, inputs=inputs))
     if kind == "ni":
         if rate_hz is None:
             raise InputError(f"ni:{address} needs a sample rate to ask for. Pass --rate HZ.")
-        sensitivities = request.sensitivities_mv_g
-        return Source(kind, ni_blocks(address, rate_hz=rate_hz, sensitivities_mv_g=sensitivities))
-    topic, link = mqtt_link(f"{kind}:{address}", request.credentials, warn)
+        blocks = ni_blocks(address, rate_hz=rate_hz, sensitivities_mv_g=flags.sensitivity)
+        return Source(kind, blocks)
+    credentials = Credentials(
+        flags.password_file, flags.ca_file, flags.client_cert, flags.client_key
+    )
+    topic, link = mqtt_link(f"{kind}:{address}", credentials, warn)
     return Source(_stream_name(topic.replace("/", "-")), *open_messages(link, rate_hz))
 
 
-def _open_files(paths: Sequence[str], request: Request) -> Source:
-    follow = request.follow
-    recording = open_recording(paths, rate_hz=request.rate_hz, follow=follow)
+def _open_files(paths: Sequence[str], flags: Namespace) -> Source:
+    follow = flags.follow
+    recording = open_recording(paths, rate_hz=flags.rate, follow=follow)
     name = _stream_name(recording.path.stem)
-    speed = (float(not follow) if request.speed is None else request.speed) or math.inf
-    if recording.is_dated and not request.now:
+    speed = (float(not follow) if flags.speed is None else flags.speed) or math.inf
+    if recording.is_dated and not flags.now:
         blocks = paced(recording.dated_blocks(), speed)
         return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
-    given = GivenDates(request.endpoint, request.stream or name, warn)
+    given = GivenDates(flags.to, flags.stream or name, warn)
 
     def propose_s() -> float:
         """A growing file ends at its last change, and any other when its sending does."""
         if not follow and speed <= 1:
             return max(time.time(), given.end_s)
-        past_s = span_s(open_recording(paths, rate_hz=request.rate_hz))
+        past_s = span_s(open_recording(paths, rate_hz=flags.rate))
         if follow:
             return modified_s(recording.path) - past_s
         return max(time.time() + past_s / speed - past_s, given.end_s)
 
     blocks = paced(recording.blocks(), speed)
-    blocks = given.dated(recording.path, blocks, propose_s, anew=request.now)
+    blocks = given.dated(recording.path, blocks, propose_s, anew=flags.now)
     if follow and not recording.shows_gaps and speed == math.inf:
         blocks = kept_up(recording, blocks)
     return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
