@@ -4,6 +4,7 @@ import csv
 import math
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import datetime
 
 MISSING = re.compile(r"|-+|\?|n/?a|-?nan|null|none|[+-]?inf(inity)?|#[a-z/0]+[!?]?", re.I)
@@ -24,10 +25,10 @@ VALUES = ("number", "iso", "clock", "date")  # the kinds of cell that are read
 def split(line: str, delimiter: str | None) -> list[str]:
     if '"' in line:
         line = line if delimiter else " ".join(line.split())
-        row = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
-    else:
-        row = line.split(delimiter)
-    return [cell.strip() for cell in row]
+        with suppress(csv.Error):  # a stray quote made one huge cell
+            row = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True))
+            return [cell.strip() for cell in row]
+    return [cell.strip() for cell in line.split(delimiter)]
 
 
 def number(cell: str, decimal_comma: bool) -> float | None:

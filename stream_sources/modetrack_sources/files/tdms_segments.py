@@ -10,6 +10,7 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
+from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -38,10 +39,20 @@ class _Extent(NamedTuple):
     dtype: np.dtype[Any]
 
 
+class _Handle(BufferedReader):
+    """Python sets aside as many bytes as are asked for, and a damaged length asks for gigabytes."""
+
+    most_bytes = 0
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return BufferedReader.read(self, size and min(size, self.most_bytes))
+
+
 class SegmentedFile(TdmsFile):  # type: ignore[misc]
     def __init__(self, path: Path) -> None:
         # Given a path, npTDMS would trust a .tdms_index beside it, which is stale after a crash.
-        self._handle, self.size, began_s = path.open("rb"), path.stat().st_size, time.monotonic()
+        self._handle, began_s = _Handle(FileIO(path)), time.monotonic()
+        self.size = self._handle.most_bytes = path.stat().st_size
         self._close_handle = weakref.finalize(self, self._handle.close)
         self._timings: dict[str, list[tuple[int, dict[str, Any]]]] = defaultdict(list)
         super().__init__(self._handle, read_metadata_only=True, keep_open=True)
