@@ -200,3 +200,9 @@ def test_a_zip_of_successive_records_is_not_taken_for_one(tmp_path):
             archive.write(write_csv(tmp_path / day, SAMPLES), day)
     with pytest.raises(InputError, match=r"same channels.*--join"):
         open_recording(tmp_path / "a.zip")
+
+
+def test_uff_with_no_final_line_end_keeps_its_last_channel(tmp_path):
+    write_uff(path := tmp_path / "a.uff", noise(100))
+    path.write_bytes(path.read_bytes().rstrip() + b" " * 74)
+    np.testing.assert_array_equal(read(path)[1], noise(100))

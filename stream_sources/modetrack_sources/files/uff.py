@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from modetrack_sources.files.table import Table, sliced
 MAX_BYTES = 1 << 30  # pyuff loads the whole file
 FUNCTION, GENERAL, TIME_RESPONSE, TIME_AXIS = 58, 0, 1, 17
 EXCITATION_FORCE = 13
+PADDED_END = b"    -1".ljust(80)  # of a dataset
 
 
 def read_uff(path: Path) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"is over the limit of {MAX_BYTES >> 30} GB for UFF. Export it in parts.")
-    file = pyuff.UFF(str(path))
-    functions = [file.read_sets(int(i)) for i in np.flatnonzero(file.get_set_types() == FUNCTION)]
+    functions = _functions(path)
     alike = defaultdict(list)
     for function in filter(_is_time_record, functions):
         if len(function["data"]) < function["num_pts"]:
@@ -50,6 +51,17 @@ def read_uff(path: Path) -> Table:
         return np.column_stack([column[start:stop] for column in columns])
 
     return Table(names, sliced(read, first["num_pts"], len(names)), units, rate, notes=notes)
+
+
+def _functions(path: Path) -> list[dict[str, Any]]:
+    with path.open("rb") as handle:
+        handle.seek(max(0, path.stat().st_size - len(PADDED_END)))
+        unended = handle.read() == PADDED_END
+    with TemporaryDirectory() as folder:
+        if unended:  # pyuff would pass over the last dataset in silence
+            (copy := Path(folder) / "ended").write_bytes(path.read_bytes() + b"\n")
+        file = pyuff.UFF(str(copy if unended else path))
+        return [file.read_sets(int(i)) for i in np.flatnonzero(file.get_set_types() == FUNCTION)]
 
 
 def _is_time_record(function: dict[str, Any]) -> bool:
