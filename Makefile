@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := accuracy peers daemon_load scaling reading history prediction_cost alarms fstar_study prediction paper_tables
+BENCHMARKS := accuracy peers daemon_load scaling reading formats history prediction_cost alarms fstar_study prediction paper_tables
 
 .PHONY: demo test lint bench soak installs
 
@@ -24,6 +24,7 @@ bench: .venv/.dev .venv-peers/.done
 soak: .venv/.dev
 	MODETRACK_TESTS_TIMES=20 $(BIN)/pytest tests/service/test_*accidents.py tests/service/test_wire.py tests/conditioning
 	$(BIN)/python benchmarks/soak.py
+	$(BIN)/python tests/fuzz_files.py
 
 installs: .venv/.dev
 	$(BIN)/python scripts/try_installs.py

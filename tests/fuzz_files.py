@@ -29,7 +29,8 @@ from recordings import noise, write_tdms
 CPU_S = 2.0  # a sound file of this size takes a hundredth
 MEMORY_BYTES = 300e6
 WORDS = [
-    *'" "" , ; \t | \r \n \0 # - . e nan inf 1e999 1e-320 1e308 -1e308 0 é time Fs dt'.split(" "),
+    *'",;\t|\r\n\0#-.e0é',
+    *('""', "nan", "inf", "1e999", "1e-320", "1e308", "-1e308", "time", "Fs", "dt"),
     *("9" * 400, "9" * 18, "2024-02-30T25:61", "31/12/9999", "00:00:60", "\n\n", "Delta_X\t0\n"),
     *("***Start_Special***\n", "***End_of_Header***\n", "Sample rate: 0 Hz\n", "\ufeff"),
 ]

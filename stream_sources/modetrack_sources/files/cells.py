@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import datetime
 
 MISSING = re.compile(r"|-+|\?|n/?a|-?nan|null|none|[+-]?inf(inity)?|#[a-z/0]+[!?]?", re.I)
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([,'\u00a0\u202f]\d{3})+(\.\d*)?")
 _TYPESET = str.maketrans("\u2212\uff0d\uff0e", "--.")  # the minus sign, and full-width marks
 _SWAP_MARKS = str.maketrans(",.", ".,")
@@ -36,7 +36,7 @@ def number(cell: str, decimal_comma: bool) -> float | None:
     cell = cell.translate(_TYPESET)
     if decimal_comma:
         cell = cell.translate(_SWAP_MARKS)
-    if _NUMBER.fullmatch(cell):
+    if PLAIN_NUMBER.fullmatch(cell):
         return float(cell)
     if _GROUPED.fullmatch(cell):
         return float(re.sub(r"[^\d.+-]", "", cell))

@@ -136,6 +136,8 @@ def _delimiter(sample: list[str]) -> str | None:
 
 
 def _column_kind(column: list[str]) -> str:
+    if column and all(map(cells.PLAIN_NUMBER.fullmatch, column)):
+        return "number"
     # A column of "0.5 g" is a channel that cannot be read, not a remark to pass over.
     kinds = Counter(_meant_kind(re.sub(r"(?<=\d) [a-zµ/^²]+2?$", "", cell)) for cell in column)
     del kinds["missing"]
@@ -143,6 +145,8 @@ def _column_kind(column: list[str]) -> str:
 
 
 def _has_decimal_comma(numbers: list[str], delimiter: str | None) -> bool:
+    if all(map(cells.PLAIN_NUMBER.fullmatch, numbers)):
+        return False
     only_comma, only_point = (
         sum(cells.number(cell, not comma) is None for cell in numbers) for comma in (True, False)
     )

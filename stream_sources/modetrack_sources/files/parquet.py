@@ -21,13 +21,15 @@ def read_parquet(path: Path) -> Table:
 
     with parquet.ParquetFile(path) as file:
         schema, rows = file.schema_arrow, file.metadata.num_rows
-        first = next(file.iter_batches(1), None)
-    if first is None:
+    if not rows:
         raise InputError("holds no samples. Check that the export finished.")
     numbers = [f.name for f in schema if types.is_integer(f.type) or types.is_floating(f.type)]
     times = [f.name for f in schema if types.is_timestamp(f.type) or types.is_duration(f.type)]
     texts = [name for name in schema.names if name not in numbers + times]
-    times += [name for name in texts if cells.kind(str(first[name][0])) == "iso"]
+    if texts:
+        with parquet.ParquetFile(path) as file:
+            first = next(file.iter_batches(1, columns=texts))
+        times += [name for name in texts if cells.kind(str(first[name][0])) == "iso"]
     used = [name for name in schema.names if name in numbers + times]
 
     def chunks() -> Iterator[Chunk]:

@@ -45,15 +45,20 @@ class Table:
 
 
 def sliced(
-    read: Callable[[int, int], NDArray[Any]], rows: int, columns: int
+    read: Callable[[int, int], NDArray[Any]], rows: int, columns: int, *, fresh: bool = False
 ) -> Callable[[], Iterator[Chunk]]:
-    """The chunks of a table whose rows from `start` to `stop` can be `read` directly."""
+    """The chunks of a table whose rows from `start` to `stop` can be `read` directly.
+
+    Unless `read` gives `fresh` arrays, they are copied, since a chunk's taker may change it.
+    """
 
     def chunks() -> Iterator[Chunk]:
         step = max(1, CHUNK_VALUES // columns)
         for start in range(0, rows, step):
             stop = min(start + step, rows)
-            yield Chunk(np.array(read(start, stop), dtype=float), stop / rows)
+            yield Chunk(
+                np.array(read(start, stop), float, copy=None if fresh else True), stop / rows
+            )
 
     return chunks
 

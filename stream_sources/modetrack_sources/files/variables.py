@@ -82,8 +82,10 @@ def table_of(variables: Mapping[str, Any], notes: list[str]) -> Table:
         return np.hstack([part[:, run] for part in parts]) if parts[1:] else parts[0][:, run]
 
     def chunks() -> Iterator[Chunk]:
+        on_disk = not any(isinstance(array, np.ndarray) for array in record.values())
         for run in range(runs):
-            for i, chunk in enumerate(sliced(partial(read, run), rows, runs * len(names))()):
+            of_run = sliced(partial(read, run), rows, runs * len(names), fresh=on_disk)
+            for i, chunk in enumerate(of_run()):
                 yield Chunk(chunk.values, (run + chunk.fraction_read) / runs, int(run and not i))
 
     rate = _stated_rate(variables, labels, left_out=set(series) - set(record))
