@@ -39,7 +39,7 @@ def light(folder):
     record = write_csv(folder / "deck.csv", ringing(10))
     with Daemon(folder) as daemon:
         command = [programs / "modetrack", "send", record, "--to", daemon.listen, "--speed", "0"]
-        subprocess.run(command, check=True)
+        subprocess.run(command, check=True, env=os.environ | {"XDG_STATE_HOME": str(folder)})
         assert daemon.metric("samples_total", stream="deck") == 2000
 
 

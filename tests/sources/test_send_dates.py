@@ -10,6 +10,7 @@ import pytest
 
 from daemon_process import PATIENCE_S, Daemon
 from modetrack_sources import Block
+from modetrack_sources.files import open_recording, text
 from modetrack_sources.files.dating import GivenDates, by_count
 from recordings import RATE_HZ, START_S, noise, ringing, write_csv, write_seismic, write_tdms
 from support import MODETRACK, modetrack
@@ -106,10 +107,24 @@ def test_dates_go_by_each_parts_own_rate():
     assert [block.time_s for block in by_count(blocks, 10)] == [10, 11.5, 12.5, 14.5]
 
 
-def test_a_file_is_sent_even_if_its_date_cannot_be_kept(tmp_path, monkeypatch):
-    (tmp_path / "no folder").touch()
-    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "no folder"))
-    told, blocks = [], iter([Block(noise(5), 100, ("a", "b"))])
-    dated = GivenDates("ipc://a", "a", told.append).dated(tmp_path, blocks, lambda: 7, anew=False)
-    assert [block.time_s for block in dated] == [7]
+def start_s(path, proposed_s, told):
+    given = GivenDates("ipc://unused", "a", told.append)
+    return given.start_s(open_recording(path), lambda _: proposed_s, anew=False)
+
+
+@pytest.mark.parametrize("rows", [30, 5000])
+def test_a_file_is_known_again_if_it_has_grown_but_not_if_it_differs(tmp_path, monkeypatch, rows):
+    monkeypatch.setattr(text, "PIECE_CHARS", 999)
+    samples, path = noise(2 * rows), tmp_path / "a.csv"
+    path.write_bytes(write_csv(path, samples[:rows]).read_bytes()[:-3])  # within a number
+    assert start_s(path, 1, []) == 1
+    assert start_s(write_csv(path, samples), 2, []) == 1
+    samples[rows - 1] += 1
+    assert start_s(write_csv(path, samples), 3, []) == 3
+
+
+def test_a_file_is_dated_even_if_its_date_cannot_be_kept(tmp_path, monkeypatch):
+    record, told = write_csv(tmp_path / "a.csv", noise(30)), []
+    monkeypatch.setenv("XDG_STATE_HOME", str(record))
+    assert start_s(record, 7, told) == 7
     assert len(told) == 1 and "count as a new one" in told[0]

@@ -17,7 +17,7 @@ from modetrack_sources.devices.mqtt import PORTS, Credentials, mqtt_link
 from modetrack_sources.devices.ni import ni_blocks
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import open_recording
-from modetrack_sources.files.dating import GivenDates, kept_up, modified_s, span_s
+from modetrack_sources.files.dating import GivenDates, kept_up, modified_s
 from modetrack_sources.files.pacing import paced
 from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH
 
@@ -82,17 +82,15 @@ def _open_files(paths: Sequence[str], flags: Namespace) -> Source:
         return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
     given = GivenDates(flags.to, flags.stream or name, warn)
 
-    def propose_s() -> float:
+    def propose_s(span_s: float) -> float:
         """A growing file ends at its last change, and any other when its sending does."""
-        if not follow and speed <= 1:
-            return max(time.time(), given.end_s)
-        past_s = span_s(open_recording(paths, rate_hz=flags.rate))
         if follow:
-            return modified_s(recording.path) - past_s
-        return max(time.time() + past_s / speed - past_s, given.end_s)
+            return modified_s(recording.path) - span_s
+        return max(time.time() + span_s / max(1, speed) - span_s, given.end_s)
 
-    blocks = paced(recording.blocks(), speed)
-    blocks = given.dated(recording.path, blocks, propose_s, anew=flags.now)
+    as_it_is = open_recording(paths, rate_hz=flags.rate) if follow else recording
+    start_s = given.start_s(as_it_is, propose_s, anew=flags.now)
+    blocks = given.dated(paced(recording.blocks(), speed), start_s)
     if follow and not recording.shows_gaps and speed == math.inf:
         blocks = kept_up(recording, blocks)
     return Source(name, blocks, recording.notes, lossless=True, finite=not follow)

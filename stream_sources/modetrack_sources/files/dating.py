@@ -7,8 +7,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
 
 from platformdirs import user_state_path
 
@@ -17,8 +18,16 @@ from modetrack_sources.errors import InputError
 from modetrack_sources.files.recording import Recording
 
 REMEMBERED = 256  # files of one stream: as many as the daemon knows again
-KNOWN_BY_ROWS = 16  # fewer than a growing file has when it is first read
+UNSETTLED_ROWS = 128  # the last ones may change as a file grows: cut short, or resampled
 PAUSE_S = 10.0  # a logger's buffer is taken to hold its samples back for less than this
+
+
+class Contents(NamedTuple):
+    """What a file holds. Its first `rows` have the `checksum`, and keep it as the file grows."""
+
+    span_s: float
+    rows: int
+    checksum: int
 
 
 class GivenDates:
@@ -28,51 +37,49 @@ class GivenDates:
         name = hashlib.sha256(f"{endpoint} {stream}".encode(errors="replace")).hexdigest()[:32]
         self._path, self._tell = user_state_path("modetrack") / "sent" / f"{name}.json", tell
         self.end_s = 0.0  # of the newest samples that were dated
-        self._starts_s: dict[str, float] = {}
+        self._files: dict[str, tuple[float, int, int]] = {}  # the start, rows and checksum
         with suppress(OSError, ValueError, TypeError, KeyError):  # none yet, or damaged
             saved = json.loads(self._path.read_bytes())
-            self._starts_s = {key: float(s) for key, s in dict(saved["starts_s"]).items()}
+            files = dict(saved["files"]).items()
+            self._files = {key: (float(s), int(n), int(crc)) for key, (s, n, crc) in files}
             self.end_s = float(saved["end_s"])
 
-    def dated(
-        self, path: Path, blocks: Iterator[Block], propose_s: Callable[[], float], *, anew: bool
-    ) -> Iterator[Block]:
-        """From the date that this file had before, or else from the proposed one, by count."""
-        head: list[Block] = []
-        for block in blocks:
-            head.append(block)
-            if sum(len(seen.samples) for seen in head) >= KNOWN_BY_ROWS:
-                break
-        rows = [row.tobytes() for block in head for row in block.samples[:KNOWN_BY_ROWS]]
-        key = hashlib.sha256(b"".join([bytes(path.resolve()), *rows[:KNOWN_BY_ROWS]])).hexdigest()
-        if anew or (start_s := self._starts_s.pop(key, None)) is None:
-            start_s = propose_s()
+    def start_s(
+        self, recording: Recording, propose_s: Callable[[float], float], *, anew: bool
+    ) -> float:
+        """The date that this file had before, or else the one proposed for its span."""
+        key = str(recording.path.resolve())
+        start_s, rows, checksum = self._files.pop(key, (0.0, 0, -1))
+        contents, found = _read_through(recording, rows)
+        if anew or found != checksum:
+            start_s = propose_s(contents.span_s)
         else:
             self._tell(
-                f"{path} was sent before and keeps its date, so the daemon skips what it has. "
-                "To send it as a new record, pass --now."
+                f"{recording.path} was sent before and keeps its date, so the daemon skips what "
+                "it has. To send it as a new record, pass --now."
             )
-        self._starts_s[key] = start_s
-        saved = self._save()
+        self._files[key] = start_s, contents.rows, contents.checksum
         try:
-            for block in by_count(chain(head, blocks), start_s):
+            self._save()
+        except OSError as error:
+            self._tell(f"If it is sent again, this file will count as a new one: {error}")
+        return start_s
+
+    def dated(self, blocks: Iterator[Block], start_s: float) -> Iterator[Block]:
+        try:
+            for block in by_count(blocks, start_s):
                 self.end_s = max(self.end_s, _end_s(block))
                 yield block
         finally:
-            if saved:
+            with suppress(OSError):  # it was reported at the start
                 self._save()
 
-    def _save(self) -> bool:
-        newest = dict(list(self._starts_s.items())[-REMEMBERED:])
+    def _save(self) -> None:
+        newest = dict(list(self._files.items())[-REMEMBERED:])
         draft = self._path.with_suffix(f".{os.getpid()}")
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_text(json.dumps({"starts_s": newest, "end_s": self.end_s}))
-            draft.replace(self._path)
-        except OSError as error:
-            self._tell(f"If it is sent again, this file will count as a new one: {error}")
-            return False
-        return True
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        draft.write_text(json.dumps({"files": newest, "end_s": self.end_s}))
+        draft.replace(self._path)
 
 
 def by_count(blocks: Iterator[Block], start_s: float) -> Iterator[Block]:
@@ -84,13 +91,19 @@ def by_count(blocks: Iterator[Block], start_s: float) -> Iterator[Block]:
         yield replace(block, time_s=start_s + (block.index - index) / rate_hz)
 
 
-def span_s(recording: Recording) -> float:
-    """It reads the whole file. A fault in that is reported when the sending gets there."""
-    end_s = 0.0
+def _read_through(recording: Recording, known_rows: int) -> tuple[Contents, int]:
+    """Also the checksum of the first `known_rows`. A fault is reported when it is sent."""
+    width, span_s = 8 * len(recording.channels), 0.0
+    held, done, checksum, known = b"", 0, 0, 0
     with suppress(InputError):
         for block in by_count(recording.blocks(), 0.0):
-            end_s = _end_s(block)
-    return end_s
+            data, span_s = block.samples.tobytes(), _end_s(block)
+            known = crc32(data[: max(0, width * known_rows - done - len(held))], known)
+            held += data
+            ready = max(0, len(held) - 2 * width * UNSETTLED_ROWS)
+            checksum, done, held = crc32(held[:ready], checksum), done + ready, held[ready:]
+    ready = len(held) // width // 2 * width
+    return Contents(span_s, (done + ready) // width, crc32(held[:ready], checksum)), known
 
 
 def kept_up(recording: Recording, blocks: Iterator[Block]) -> Iterator[Block]:
