@@ -18,6 +18,8 @@ class Mode:
     shape: tuple[float, ...]  # one value per response; the largest is 1
     compensated_hz: float | None = None  # the frequency at the baseline's mean context
     name: str | None = None
+    amplitude: float = 0.0  # its RMS at the response that moves most, in that channel's unit
+    held: bool = False  # whether the value is carried over, because the mode is not heard
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +30,23 @@ class Modes:
     time_s: float
     issued_s: float
     modes: tuple[Mode, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class TableMode:
+    """One row of the modal table: a mode over a whole record."""
+
+    mode: int
+    frequency_hz: float  # the mean, if it moved,
+    frequency_std_hz: float  # and how well that is known
+    damping_ratio: float
+    damping_std: float
+    lowest_hz: float
+    highest_hz: float
+    seen: float  # the share of the time
+    amplitude: float
+    shape: tuple[complex, ...]  # one value per response; the largest is 1
+    name: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from modetrack.tracking import weighing
 from modetrack_sources.simulated import ForcedStructure, ModalStructure
 from tracking.runs import RATE_HZ, feed, steady_bridge, track, truth_at
 

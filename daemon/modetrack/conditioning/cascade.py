@@ -43,6 +43,12 @@ class Cascade:
         ring: Floats = self.samples[level]
         return ring.take(np.arange(until - samples, until), axis=0, mode="wrap")
 
+    def projected(
+        self, level: int, start: int, stop: int, projection: Floats
+    ) -> tuple[Floats, NDArray[np.int64]]:
+        """A level's samples times `projection`, and how many trusted ones in a row end at each."""
+        return _project(self.samples[level], self.made_up[level], start, stop, projection)
+
     def push(self, samples: Floats) -> int:
         """Take in `samples`, but stop where an impact begins. Returns how many were taken."""
         taken, struck = _push(
@@ -74,10 +80,9 @@ def arrival_delay(level: int, angle: float) -> float:
 
 
 @compiled
-def project(
+def _project(
     samples: Floats, made_up: Shares, start: int, stop: int, projection: Floats
 ) -> tuple[Floats, NDArray[np.int64]]:
-    """One level's samples times `projection`, and how many trusted ones in a row end at each."""
     joint, channels = projection.shape
     series, sound = np.zeros((stop - start, joint)), np.zeros(stop - start, np.int64)
     used, run = np.zeros(channels), 0

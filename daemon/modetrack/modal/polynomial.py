@@ -6,8 +6,6 @@ from modetrack.compiled import compiled
 from modetrack.modal.poles import Complexes
 from modetrack_sources.block import Floats
 
-MOST_STEPS, CONVERGED = 8, 1e-6  # the step after one this small would be below 1e-10
-
 
 @compiled
 def polynomial(taps: Floats, z: complex) -> Complexes:
@@ -49,27 +47,3 @@ def transfer(taps: Floats, z: complex) -> Complexes:
         for a in range(size):
             work[a, column], work[a, swaps[column]] = work[a, swaps[column]], work[a, column]
     return work
-
-
-@compiled
-def poles_near(taps: Floats, guesses: Complexes) -> Complexes:
-    """The root of det A that Newton's method reaches from each guess; none if any is in doubt."""
-    slopes, roots = taps.copy(), guesses.copy()
-    for lag in range(len(taps)):
-        slopes[lag] *= lag
-    for n in range(len(roots)):
-        for _ in range(MOST_STEPS):
-            inverse, slope, trace = transfer(taps, roots[n]), polynomial(slopes, roots[n]), 0j
-            for a in range(len(inverse)):
-                for b in range(len(inverse)):
-                    trace += inverse[a, b] * slope[b, a]
-            step = trace.conjugate() * (1 / (trace.real**2 + trace.imag**2 + 1e-300))
-            roots[n] *= 1 + step
-            if abs(step) < CONVERGED:
-                break
-        else:
-            return roots[:0]
-        for earlier in roots[:n]:
-            if abs(roots[n] - earlier) < CONVERGED:
-                return roots[:0]
-    return roots

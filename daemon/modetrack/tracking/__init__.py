@@ -3,10 +3,8 @@
 import numpy as np
 
 from modetrack.conditioning.health import SensorHealth
-from modetrack.fstar.recursive import whitening
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout, Segment
-from modetrack.tracking.evidence import extent
 from modetrack.tracking.tracker import Tracker
 
 __all__ = ["Tracker", "warm_up"]
@@ -19,6 +17,3 @@ def warm_up() -> None:
     ring_down = np.exp(-time / 300) * np.sin(1.5 * time) + 1e-3 * noise
     segment, _ = SensorHealth(layout).process(Segment(0, 0.0, ring_down, time[:, :0], time[:, :0]))
     Tracker(layout, StreamSettings()).process(segment)
-    # A lone mode with no force reaches neither of these.
-    extent(np.zeros((1, 4)), 0, 0.0, 0.0)
-    whitening(np.eye(1))

@@ -1,110 +1,99 @@
 """Settle past values: one bank runs forward to an instant, another backward, and the two meet."""
 
 import math
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
-from modetrack.tracking.bank import (
-    COVARIANCE,
-    HABIT,
-    HASTE,
-    HINDSIGHT,
-    MODELS,
-    POSITION,
-    REFERENCE,
-    SLOPE,
-    SLOPE_VAR,
-    USUAL_SLOPE_VAR,
-    VALUE,
-    VALUE_VAR,
-    WEIGHT,
-    drift,
-    learn,
-    mixture,
-)
+from modetrack.tracking.imm import MODELS, OWN, WIDEST, Bank, mixture, predict, update
 from modetrack_sources.block import Floats
 
-ACROSS = 4e-4  # the chance that the past and the future of an instant follow different models
-NEGLIGIBLE = 0.5 * ACROSS / MODELS**2  # a pair of models; the likeliest pair is always above it
+NEGLIGIBLE = 1e-7  # the prior of a pair of models
 RARE_HABIT = 0.05  # each bank's weight holds the habit, which must count once; this is its floor
-# A model's errors, over what its weighted evidence implies.
-CALM_VARIANCE, HASTY_VARIANCE = 0.8, 1.4
 
 
 @compiled
 def smooth(
-    cursor: Floats, rows: Floats, since: float, instants: Floats, rate_hz: float
+    banks: NDArray[Any], readings: NDArray[Any], since: float, instants: Floats, rate_hz: float, course: Floats, amplitude: float
 ) -> tuple[Floats, int]:
-    """Two-sided (value, variance) at `instants`, and how many `rows` the `cursor` bank took in.
+    """Two-sided (ln f, variance) at `instants`, and how many `readings` the forward bank took in.
 
-    The cursor has seen everything up to position `since`, and `rows` are all that follow.
+    That is `banks[0]`. It has seen all up to position `since`, and `readings` are all that follow.
+    `banks` has room for one more at each instant, and two to work in.
     """
-    pasts, used = np.empty((len(instants), *cursor.shape)), 0
+    forward, backward, used = banks[0], banks[-1], 0
     for n, instant in enumerate(instants):
-        while used < len(rows) and rows[used, POSITION] <= instant:
-            _take(cursor, rows[used], (rows[used, POSITION] - since) / rate_hz)
-            since, used = rows[used, POSITION], used + 1
-        _carry(cursor, pasts[n], (instant - since) / rate_hz)
+        while used < len(readings) and readings[used].position <= instant:
+            _take(forward, readings[used], (readings[used].position - since) / rate_hz, readings[used].drift)
+            since, used = readings[used].position, used + 1
+        banks[n + 1] = forward
+        _wait(banks[n + 1], (instant - since) / rate_hz, 0.0)
 
-    estimates, future, there = np.empty((len(instants), 2)), cursor.copy(), cursor.copy()
-    row = len(rows) - 1
-    until = rows[row, POSITION] if len(rows) else since
+    estimates, row, drift = np.empty((len(instants), 4)), len(readings) - 1, 0.0
+    banks[-1], until = forward, readings[row].position if len(readings) else since
+    value = readings[row].filtered if len(readings) else mixture(forward)[0]
     for m in range(MODELS):
-        future[VALUE, m] = rows[row, REFERENCE] if len(rows) else mixture(cursor)[0]
-        future[SLOPE, m] = future[COVARIANCE, m] = 0.0
-        future[VALUE_VAR, m], future[SLOPE_VAR, m] = 0.3**2, USUAL_SLOPE_VAR[m]
-        future[WEIGHT, m] = 0.95 * future[HABIT, m] + 0.05 / MODELS
+        backward.value[m], backward.slope[m], backward.covariance[m] = value, 0.0, 0.0
+        backward.value_var[m], backward.slope_var[m] = WIDEST**2, backward.bends[m] / (2 * backward.fades[m])
+        backward.weight[m] = (1 - forward.k.BACK) * backward.habit[m] + forward.k.BACK * backward.prior[m]
     for n in range(len(instants) - 1, -1, -1):
-        while row >= 0 and rows[row, POSITION] > instants[n]:
-            _take(future, rows[row], (until - rows[row, POSITION]) / rate_hz)
-            until, row = rows[row, POSITION], row - 1
-        _carry(future, there, (until - instants[n]) / rate_hz)
-        estimates[n, 0], estimates[n, 1] = _join(pasts[n], there)
+        while row >= 0 and readings[row].position > instants[n]:
+            _take(backward, readings[row], (until - readings[row].position) / rate_hz, drift)
+            until, drift, row = readings[row].position, -readings[row].drift, row - 1
+        banks[-2] = backward
+        _wait(banks[-2], (until - instants[n]) / rate_hz, drift)
+        value, variance, led = _join(banks[n + 1], banks[-2])
+        held = 1.0
+        if len(readings):
+            nearest = readings[min(row + 1, len(readings) - 1)]
+            amplitude, held = nearest.amplitude, nearest.held
+            # It has followed the leader's live values, and takes over their correction.
+            after = np.searchsorted(course[:, 0], instants[n])
+            if 0 < after < len(course) and nearest.lead < 1e9:
+                share = (instants[n] - course[after - 1, 0]) / (course[after, 0] - course[after - 1, 0])
+                lead = course[after - 1, 1] + share * (course[after, 1] - course[after - 1, 1])
+                value += led * (lead - nearest.lead + nearest.drift)
+                variance += forward.k.LEAD_SVAR * led * course[after, 2]
+        estimates[n, 0], estimates[n, 1], estimates[n, 2], estimates[n, 3] = value, variance, amplitude, held
     return estimates, used
 
 
 @compiled
-def _take(bank: Floats, row: Floats, seconds: float) -> None:
-    """Move on by `seconds` to a row of evidence, and learn from it."""
-    _, reference, score, information = row
-    drift(bank, max(seconds, 0) * math.exp(reference), HINDSIGHT)
-    learn(bank, reference, score, information, HINDSIGHT)
+def _take(bank: Bank, reading: Any, seconds: float, drift: float) -> None:
+    predict(bank, max(seconds, 0.0) * math.exp(reading.filtered), 0.0, drift)
+    update(bank, reading.value, bank.k.STRUST * reading.information, bank.k.SSHARP)
 
 
 @compiled
-def _carry(bank: Floats, moved: Floats, seconds: float) -> None:
-    """Set `moved` to what `bank` would be after `seconds` with no evidence."""
-    for figure in range(len(bank)):
-        for m in range(MODELS):
-            moved[figure, m] = bank[figure, m]
-    drift(moved, max(seconds, 0) * math.exp(mixture(bank)[0]), HINDSIGHT)
+def _wait(bank: Bank, seconds: float, drift: float) -> None:
+    predict(bank, max(seconds, 0.0) * math.exp(mixture(bank)[0]), 0.0, drift)
 
 
 @compiled
-def _join(past: Floats, future: Floats) -> tuple[float, float]:
+def _join(past: Bank, future: Bank) -> tuple[float, float]:
     """Value and variance at one instant, from a forward bank and one that ran backward to it."""
-    total = first = second = 0.0
-    origin = past[VALUE, 0]
+    total, first, second, led, origin = 1e-300, 0.0, 0.0, 0.0, past.value[0]
     for i in range(MODELS):
-        own = past[VALUE_VAR, i]
+        own = past.value_var[i]
         for j in range(MODELS):
-            odds = 1 / (future[HABIT, j] + RARE_HABIT) if i == j else ACROSS
-            prior = past[WEIGHT, i] * future[WEIGHT, j] * odds
+            odds = 1 / (future.habit[j] + past.k.RARE) if i == j else past.k.ACROSS
+            prior = past.weight[i] * future.weight[j] * odds
             if prior < NEGLIGIBLE:
                 continue
-            vv, dv = own + future[VALUE_VAR, j], future[VALUE, j] - past[VALUE, i]
-            value, variance = past[VALUE, i] + own / vv * dv, own * future[VALUE_VAR, j] / vv
-            if i == j and past[SLOPE_VAR, i] > 0:  # the slopes must agree too; one runs backward
-                vs = past[COVARIANCE, i] - future[COVARIANCE, j]
-                ss = past[SLOPE_VAR, i] + future[SLOPE_VAR, j] - vs * vs / vv + 1e-300
-                ds = -future[SLOPE, j] - past[SLOPE, i] - vs / vv * dv
-                lever = past[COVARIANCE, i] - own * vs / vv
+            vv, dv = own + future.value_var[j], future.value[j] - past.value[i]
+            value, variance = past.value[i] + own / vv * dv, own * future.value_var[j] / vv
+            if i == j and past.bends[i] > 0:  # the slopes must agree too; one runs backward
+                vs = past.covariance[i] - future.covariance[j]
+                ss = past.slope_var[i] + future.slope_var[j] - vs * vs / vv + 1e-300
+                ds = -future.slope[j] - past.slope[i] - vs / vv * dv
+                lever = past.covariance[i] - own * vs / vv
                 value, variance = value + lever / ss * ds, variance - lever * lever / ss
-            variance *= CALM_VARIANCE + (HASTY_VARIANCE - CALM_VARIANCE) * HASTE[i]
             weight = prior / math.sqrt(vv) / (1 + dv * dv / vv / 30) ** 15  # Student's t
             total += weight
+            led += weight * (int(i >= OWN) + int(j >= OWN)) / 2
             first += weight * (value - origin)
             second += weight * (variance + (value - origin) ** 2)
     mean = first / total
-    return origin + mean, max(second / total - mean * mean, 1e-16)
+    return origin + mean, max(second / total - mean * mean, 1e-16), led / total

@@ -1,32 +1,34 @@
-"""Survey, then follow: the schedule that turns a stream into live and settled tracks.
+"""The schedule that turns a stream into tracks, spectra and a modal table.
+
+    cascade -> identifiers -> manager -> demodulators -> frequency filters -> reporter
 
 Everything is scheduled on sample positions, so the way samples are cut into blocks cannot matter.
 """
 
 import math
-from collections import Counter
+from collections import deque
 
 import numpy as np
 
 from modetrack.conditioning.cascade import Cascade
-from modetrack.results import Event, Modes, Result, Spectrum
+from modetrack.results import Event, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
-from modetrack.tracking.damping import RECENT, SURELY_NEGATIVE
-from modetrack.tracking.identities import Identities
-from modetrack.tracking.issuing import Issuer
-from modetrack.tracking.levels import levels_for, longest_window
-from modetrack.tracking.roster import Roster
-from modetrack.tracking.schedule import Schedule
+from modetrack.tracking.identifier import Identifier, Pole
+from modetrack.tracking.knobs import V
+from modetrack.tracking.ledger import Ledger
+from modetrack.tracking.levels import Levels
+from modetrack.tracking.manager import Manager
+from modetrack.tracking.memory import Identities
+from modetrack.tracking.reporter import Reporter
 from modetrack.tracking.spectrogram import Spectrogram
-from modetrack.tracking.survey import Survey
-from modetrack.tracking.track import Track
+from modetrack.tracking.table import Entry, Table
+from modetrack.tracking.track import Role, Track
 from modetrack_sources.block import Floats
 
 BRIDGED_S, BRIDGED_SAMPLES = 10.0, (1024, 2**17)  # a longer gap starts the windows afresh
-
-SPECTRUM_SAMPLES, SPECTRUM_S = 128, 0.25  # a spectrum waits for both
-GROWING_SPECTRA = 2  # a mode must grow for so long to be unstable: a blow makes it grow once
+SPECTRUM_S = 0.25  # the least time between spectra
+GROWING_CYCLES = 30  # a mode must grow for so long to be unstable: a blow makes it grow once
 
 DETAILS = {
     "mode_found": "at {}",
@@ -39,19 +41,20 @@ DETAILS = {
 class Tracker:
     def __init__(self, layout: Layout, settings: StreamSettings) -> None:
         self._layout, self._settings = layout, settings
-        self._identities = Identities(layout.responses)
+        self._identities, self._table = Identities(layout.responses), Table()
         self._results: list[Result | Reading] = []
         self._first: int | None = None  # the stream's position of the cascade's first sample
-        self._origin_s = 0.0
+        self._origin_s = self._earlier_s = 0.0  # the latter was recorded before that sample
+        self._slowdown = 1
         self._start_afresh()
 
     def process(self, segment: Segment, slowdown: int = 1) -> list[Result | Reading]:
-        """Take in a segment. With `slowdown`, survey and report that many times less often."""
+        """Take in a segment. With `slowdown`, search and report that many times less often."""
         if self._first is not None and (gap := segment.start - self._first - self._cascade.count):
             self._cross(gap)
         if self._first is None:
             self._first = segment.start
-        self._origin_s, self._schedule.slowdown = segment.origin_s, slowdown
+        self._origin_s, self._slowdown = segment.origin_s, slowdown
         forced = self._layout.forces
         self._take(np.hstack([segment.responses, segment.forces]) if forced else segment.responses)
         results, self._results = self._results, []
@@ -60,9 +63,19 @@ class Tracker:
     def finish(self) -> list[Result | Reading]:
         """The settled values still owed."""
         self._advance(self._cascade.count)
-        self._settle(list(self._roster.modes))
+        self._settle(self._manager.modes)
         results, self._results = self._results, []
         return results
+
+    def table(self, last_s: float = math.inf) -> list[TableMode]:
+        """The modes of the stretches that reach into the last seconds. It changes no result."""
+        newest = {}
+        for level, identifier in self._identifiers.items():
+            if self._at_home(level):
+                entries = self._entries(level, identifier.present_poles())
+                newest |= {track.identity: entry for track, entry in entries.items()}
+        seconds = self._earlier_s + self._cascade.count / self._layout.rate_hz
+        return self._table.rows(newest, self._time(self._cascade.count) - last_s, min(seconds, last_s))
 
     def checkpoint(self) -> Checkpoint:
         return self._identities.checkpoint()
@@ -71,33 +84,32 @@ class Tracker:
         self._identities.restore(checkpoint)
 
     def _start_afresh(self) -> None:
-        rate_hz, responses = self._layout.rate_hz, len(self._layout.responses)
-        band_hz = self._settings.band_hz or (0.0, math.inf)
-        levels = levels_for(rate_hz, band_hz, self._settings.expert.level)
-        self._cascade = Cascade(levels.stop, responses + len(self._layout.forces), responses)
-        self._surveys = {
-            level: Survey(self._cascade, level, rate_hz, responses, self._settings.expert)
-            for level in levels
+        rate_hz, responses, pins = self._layout.rate_hz, len(self._layout.responses), self._settings.expert
+        self._levels = levels = Levels(rate_hz, self._settings.band_hz or (0.0, math.inf), pins.level)
+        self._cascade = cascade = Cascade(levels.used.stop, responses + len(self._layout.forces), responses)
+        self._identifiers = {
+            level: Identifier(cascade, level, rate_hz, responses, pins, self._close)
+            for level in reversed(levels.used)
         }
-        self._roster = Roster(
-            self._cascade, self._surveys, rate_hz, band_hz, self._identities, self._tell
-        )
-        self._issuer = Issuer(rate_hz, self._settings)
-        self._spectrogram = Spectrogram(self._surveys, band_hz)
-        self._spectrum_step = max(SPECTRUM_SAMPLES << levels.start, int(SPECTRUM_S * rate_hz))
-        self._spectrum_due, self._due = self._spectrum_step, 1
-        self._schedule = Schedule(levels)
+        self._manager = Manager(cascade, levels, self._identifiers, self._identities, self._tell)
+        self._reporter = Reporter(rate_hz, self._settings)
+        self._spectrogram = Spectrogram(cascade, self._identifiers, levels.band_hz)
+        self._due = self._review_due = self._spectrum_due = 1
+        self._growing: dict[Track, float] = {}  # the position at which each will be unstable
         self._blind, self._blind_from = np.zeros(0, bool), 0  # no live value without a sensor
-        self._growing: Counter[int | None] = Counter()
 
     def _cross(self, gap: int) -> None:
         if gap <= np.clip(BRIDGED_S * self._layout.rate_hz, *BRIDGED_SAMPLES):
             self._take(np.broadcast_to(np.nan, (gap, self._cascade.samples.shape[2])))
             return
         self._advance(self._cascade.count)
-        for track in list(self._roster.tracks):
-            self._roster.end(track)
-        self._first = None
+        self._settle(self._manager.modes)
+        for level, identifier in self._identifiers.items():
+            if self._at_home(level):
+                self._close(level, identifier.present_poles())
+        for track in list(self._manager.tracks):
+            self._manager.end(track)
+        self._first, self._earlier_s = None, self._earlier_s + self._cascade.count / self._layout.rate_hz
         self._start_afresh()
 
     def _take(self, samples: Floats) -> None:
@@ -108,85 +120,130 @@ class Tracker:
             wanted = np.require(samples[: self._due - cascade.count], requirements=("C", "W"))
             samples = samples[cascade.push(wanted) :]
             if cascade.struck_at == cascade.count:
-                busy = {t.follower.level for t in self._roster.modes if not t.follower.faded}
-                self._schedule.struck(cascade.count, busy)
-                self._due = min(self._due, max(self._schedule.due(), cascade.count))
+                for identifier in self._identifiers.values():
+                    identifier.alert()
+                self._due = min(self._due, self._search_due())
             if cascade.count == self._due:
-                self._advance(cascade.count - 1)  # the newest sample's value waits for the survey
+                self._advance(cascade.count - 1)  # the newest sample's value waits for the review
                 self._wake()
-        if self._issuer.tick_due(cascade.count):
+        if self._reporter.tick_due(cascade.count):
             self._advance(cascade.count)
 
     def _advance(self, until: int) -> None:
-        for position, modes in self._issuer.live(self._roster.tracks, until):
+        instants = self._reporter.ticks(until)
+        known = self._manager.demodulators.advance(instants)
+        for position, modes in self._reporter.live(instants, known) if len(instants) else ():
             if position >= self._blind_from and self._blind[int(position) - self._blind_from]:
                 continue
             time_s = self._time(position)
             self._results.append(Modes("live", time_s, time_s, modes))
 
     def _wake(self) -> None:
-        count, schedule = self._cascade.count, self._schedule
-        for track in list(self._roster.tracks):
-            if not track.follower.variance < 1:  # overflow, after a leap of many decades
-                self._roster.end(track)
-        for level in schedule.levels_due(count):
-            survey, tracks = self._surveys[level], self._roster.on(level)
-            waited = (count >> level) - survey.done
-            if schedule.wants_survey(level, waited, tracks):
-                self._survey(level, tracks)
-                tracks, waited = self._roster.on(level), 0
-                schedule.surveyed(level, survey, tracks)
-            schedule.looked(level, survey.done, waited, tracked=bool(tracks))
-        self._issuer.review(self._roster.modes, schedule.slowdown)
-        self._results += self._issuer.readings(count, self._time(count - 1))
-        self._due = schedule.due()
-        if self._issuer.may_settle(count, self._due):
+        count, manager, searched = self._cascade.count, self._manager, False
+        patience = self._slowdown * (V.PATIENCE * manager.slowest_period() or self._layout.rate_hz)
+        for level, identifier in self._identifiers.items():
+            if count >> level >= identifier.due:
+                before, search = list(manager.tracks), identifier.run(patience)
+                if search.afresh:
+                    manager.recall(level)
+                for poles in filter(None, (search.long, search.recent)):
+                    manager.start(level, poles)
+                searched |= search.fitted
+                if manager.tracks != before or manager.demodulators.are_stale():
+                    manager.review()
+                    self._review_due = 0
+        if count >= self._review_due or searched:
+            self._review(patience)
+        self._results += self._reporter.readings(count, self._time(count - 1))
+        self._due = min(self._review_due, self._search_due())
+        if self._reporter.may_settle(count, self._due):
             self._settle([])
-        if count >= self._spectrum_due:
-            self._spectrum_due = count + self._spectrum_step * schedule.slowdown
+        self._due = int(min(self._due, self._reporter.settle_due))
+        if searched and count >= self._spectrum_due:
             self._describe()
-        self._due = int(min(self._due, self._issuer.settle_due))
 
-    def _survey(self, level: int, tracks: list[Track]) -> None:
-        longest = longest_window([track for track in tracks if track in self._roster.modes])
-        established = all(t.is_established() for t in tracks + self._roster.on(level + 1))
-        guesses = [track.follower.pole.value for track in tracks if established]
-        fit = self._surveys[level].run(self._cascade.count >> level, longest, guesses)
-        self._roster.review(level, fit)
+    def _search_due(self) -> int:
+        due = min(identifier.due << level for level, identifier in self._identifiers.items())
+        return max(due, self._cascade.count + 1)
+
+    def _review(self, wait: float) -> None:
+        count, manager = self._cascade.count, self._manager
+        if self._review_due:
+            manager.review()
+        self._reporter.review(manager.modes, self._slowdown)
+        for track in manager.tracks:
+            state, period = track.state, self._levels.period(track.value)
+            own = V.WAKE * period / math.sqrt(state["pace"] + 1e-12)
+            if track.role is Role.TRIAL:
+                own = min(own, (count - track.born) / 8)
+            wait = min(wait, max(self._slowdown * own, 4 << track.level))
+            if track.identity and state["growth"] > 3 * state["growth_information"] ** -0.5:
+                if count >= self._growing.setdefault(track, count + GROWING_CYCLES * period):
+                    self._growing[track] = math.inf
+                    self._tell("unstable", track)
+            elif state["growth"] < 0 or self._growing.get(track, 0) < math.inf:
+                self._growing.pop(track, None)
+        self._review_due = count + max(int(wait), 8)
 
     def _settle(self, ending: list[Track]) -> None:
-        now = self._time(self._cascade.count - 1)
-        for position, modes in self._issuer.settled(self._cascade.count, ending):
-            self._results.append(Modes("settled", self._time(position), now, modes))
+        count, leader = self._cascade.count, self._manager.demodulators.leader
+        for position, modes in self._reporter.settled(count, ending, leader):
+            self._results.append(Modes("settled", self._time(position), self._time(count - 1), modes))
 
     def _describe(self) -> None:
-        now, (frequency_hz, psd, rejected) = (
-            self._time(self._cascade.count - 1),
-            self._spectrogram.now(),
-        )
+        count = self._cascade.count
+        self._spectrum_due = count + int(SPECTRUM_S * self._layout.rate_hz * self._slowdown)
+        frequency_hz, psd, rejected = self._spectrogram.now()
         if len(psd):
+            now = self._time(count - 1)
             self._results.append(Spectrum(now, now, frequency_hz, psd, rejected))
-        for track, identity in self._roster.modes.items():
-            damping, error = track.follower.damping(RECENT)
-            if damping < -SURELY_NEGATIVE * error:
-                self._growing[identity] += 1
-                if self._growing[identity] == GROWING_SPECTRA:
-                    self._tell("unstable", identity, track)
-            elif damping > 0:
-                self._growing.pop(identity, None)
 
-    def _tell(self, kind: str, identity: int | None, track: Track) -> None:
-        now, frequency_hz = (
-            self._time(self._cascade.count - 1),
-            math.exp(track.follower.adopted_value),
+    def _at_home(self, level: int) -> list[Track]:
+        return [track for track in self._manager.modes if self._levels.home(track.value) == level]
+
+    def _entries(self, level: int, poles: list[Pole]) -> dict[Track, Entry]:
+        matched, start = self._manager.match(level, poles), self._identifiers[level].stretch_start
+        entries = {t: self._entry(t, matched.get(t), start << level) for t in self._at_home(level)}
+        return {track: entry for track, entry in entries.items() if entry}
+
+    def _entry(self, track: Track, pole: Pole | None = None, window_start: int = 0) -> Entry | None:
+        ledger, rate_hz, count = track.ledger, self._layout.rate_hz, self._cascade.count
+        if not (verdict := ledger.verdict(track.state, pole)):
+            return None
+        calm = pole and verdict.trust > 0.2
+        return Entry(
+            self._time(min(window_start, ledger.start) if calm else ledger.start),
+            self._time(count),
+            ledger.heard / rate_hz,
+            max(ledger.heard, count - window_start if calm else 0) / rate_hz,
+            verdict.value,
+            verdict.variance,
+            verdict.damping,
+            verdict.damping_variance,
+            ledger.low,
+            ledger.high,
+            pole.shape if pole and calm else track.shape,
+            ledger.power,
         )
+
+    def _close(self, level: int, poles: list[Pole]) -> None:
+        """A level's stretch is over."""
+        for track, entry in self._entries(level, poles).items():
+            self._table.add(track.identity, entry)
+            track.ledger = Ledger(self._cascade.count, track.state)
+
+    def _tell(self, kind: str, track: Track) -> None:
+        now = self._time(self._cascade.count - 1)
         if kind == "mode_lost":
             self._settle([track])
-            self._growing.pop(identity, None)
-            if not self._roster.modes:
+            self._growing.pop(track, None)
+            if entry := self._entry(track):
+                self._table.add(track.identity, entry)
+            track.ledger = Ledger(self._cascade.count, track.state)
+            if self._manager.modes in ([], [track]):
                 self._results.append(Modes("live", now, now, ()))
-        detail = DETAILS[kind].format(f"{frequency_hz:.4g} Hz")
-        self._results.append(Event(now, now, kind, detail, identity))
+        detail = DETAILS[kind].format(f"{math.exp(track.value):.4g} Hz")
+        self._results.append(Event(now, now, kind, detail, track.identity or None))
 
     def _time(self, position: float) -> float:
         return self._origin_s + ((self._first or 0) + position) / self._layout.rate_hz

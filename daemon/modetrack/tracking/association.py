@@ -1,0 +1,55 @@
+"""One measure of whether two estimates are of the same mode, and one way to pair them off."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from modetrack.modal.poles import Complexes
+from modetrack_sources.block import Floats
+
+SPACING = 0.25  # in ln f: about how far an unrelated mode would lie
+LEAP = 0.04  # the scale of what a mode does while nobody hears it
+SHAPE_ERROR, UNRELATED = 0.03, 0.5  # one less the MAC, of the same mode and of another
+TELLING_CHANNELS = 5  # more add little, since real shapes are smooth
+
+
+class Estimate(NamedTuple):
+    low: float  # of ln f, over the time in question
+    high: float
+    width: float  # of its peak, and its standard deviation
+    shape: Complexes
+    unheard: bool = False
+
+
+def sameness(a: Estimate, b: Estimate, scale: Floats) -> float:
+    """The log-likelihood ratio of one mode to two. Each channel counts in units of its `scale`."""
+    distance, width = max(a.low - b.high, b.low - a.high, 0.0), math.hypot(a.width, b.width)
+    if a.unheard or b.unheard:
+        width = math.hypot(width, LEAP)
+        near = math.log(SPACING / width) - 1.5 * math.log1p((distance / width) ** 2)
+    else:
+        near = math.log(SPACING / width) - (distance / width) ** 2 / 2
+    if near < -8:
+        return near
+    x, y = a.shape / scale, b.shape / scale
+    mac = abs(np.vdot(x, y)) ** 2 / (np.vdot(x, x).real * np.vdot(y, y).real + 1e-300)
+    freedom = min(np.count_nonzero(x * y), TELLING_CHANNELS) - 1
+    alike = max(freedom, 0) / 2 * math.log(UNRELATED / (1 - mac + SHAPE_ERROR))
+    return near + alike if mac > UNRELATED else -math.inf
+
+
+def are_twins(a: Estimate, b: Estimate, scale: Floats) -> bool:
+    """Whether they are about as likely to be one mode as two of the same frequency could be."""
+    width = math.hypot(a.width, b.width)
+    return abs(a.low - b.low) < width and sameness(a, b, scale) > math.log(SPACING / width) - 0.5
+
+
+def pair_off(ratios: list[list[float]]) -> dict[int, int]:
+    """Rows to columns, the likeliest pair first, while one mode is likelier than two."""
+    pairs: dict[int, int] = {}
+    likely = [(-r, i, j) for i, row in enumerate(ratios) for j, r in enumerate(row) if r > 0]
+    for _, row, column in sorted(likely):
+        if row not in pairs and column not in pairs.values():
+            pairs[row] = column
+    return pairs

@@ -1,0 +1,205 @@
+"""Find the poles of one level of the cascade, in two windows of the ridge FS-TAR model.
+
+The recent window has the slope and few lags, and finds what is new or moves fast. The long one has
+many lags and a reduced rank, and finds weak and close modes. It starts again after each stretch.
+"""
+
+import copy
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from modetrack.conditioning.cascade import KEPT, Cascade
+from modetrack.modal.poles import Complexes
+from modetrack.modal.realisation import Predictor, Realisation, Regression
+from modetrack.settings import Expert
+from modetrack.tracking.knobs import V
+from modetrack.tracking.memory import Memory
+from modetrack.tracking.subspace import Subspace, choose_subspace
+from modetrack.tracking.windows import REFILLED, LongWindow, RecentWindow
+
+FIRST, FIRST_LONG, STRETCH = 24, 256, 2**15  # samples before each window's first fit, and its last
+LOWEST_ANGLE, HIGHEST_ANGLE, TOP_ANGLE = 0.1 * math.pi, 0.8 * math.pi, 0.95 * math.pi
+MOST_DAMPING = 0.15
+
+
+@dataclass(slots=True, eq=False)
+class Pole:
+    value: float  # ln f of the damped frequency
+    angle: float  # radians a sample
+    damping: float
+    shape: Complexes  # over the responses, in their units, as long as its RMS times root two
+    samples: int  # in its window
+    deviation: float  # of where the mode is now
+    calm_cycles: float = 0.0  # for which it is known to have kept within its width
+    variance: float = math.inf  # the Cramer-Rao bound on its value, and on its damping
+    evidence: float = 0.0  # the log-likelihood ratio to the best that noise gives
+    long: bool = False
+    recalled: bool = False
+    vouched: bool = False  # it is known to be more than noise
+    taken: bool = False  # by a track
+    doubled: bool = False  # it lies where a track has been
+    reason: str = ""  # why it is not taken for a mode
+
+
+@dataclass(slots=True)
+class Search:
+    fitted: bool = False
+    afresh: bool = False  # it is the first since the start or an alert
+    recent: list[Pole] = field(default_factory=list)
+    long: list[Pole] = field(default_factory=list)
+
+
+class Identifier:
+    """Positions here count its level's samples. `close` gets the poles of each whole stretch."""
+
+    def __init__(
+        self,
+        cascade: Cascade,
+        level: int,
+        rate_hz: float,
+        responses: int,
+        pins: Expert,
+        close: Callable[[int, list[Pole]], None],
+    ) -> None:
+        self.level, self.rate_hz = level, rate_hz / 2**level
+        self.subspace: Subspace | None = None
+        self.predictor: Predictor | None = None  # of the recent window
+        self.poles: list[Pole] = []  # of its last search
+        self.due = FIRST
+        self.stretch_start = self._since = self._subspace_due = self._search_due = 0
+        self._cascade, self._responses, self._pins, self._close = cascade, responses, pins, close
+        self._recent: RecentWindow | None = None
+        self._long: LongWindow | None = None
+        self._long_due, self._absent, self._afresh = FIRST_LONG, b"", True
+
+    @property
+    def count(self) -> int:
+        return self._cascade.count >> self.level
+
+    @property
+    def age(self) -> int:
+        return self.count - self._since
+
+    def alert(self) -> None:
+        """Start the recent window again, since what came before is no guide."""
+        if self.age > 2 * FIRST:
+            self._since, self._recent, self._afresh = self.count, None, True
+            self._subspace_due = self._search_due = self.count + FIRST
+            self.due = min(self.due, self._search_due)
+
+    def run(self, patience: float) -> Search:
+        """Take in the new samples. Searches lie at most `patience` of the stream's samples apart."""
+        count, search = self.count, Search()
+        if count >= self._search_due:
+            self._review_subspace()
+            wait = self.age // (4 if self.age < FIRST_LONG else 2)
+            wait = min(max(wait, FIRST // 4), max(int(patience) >> self.level, FIRST_LONG))
+            grid = 2 ** int(math.log2(wait)) if self.age > FIRST_LONG else 1  # so levels wake together
+            self._search_due = (count + wait) // grid * grid
+            search = self._search_recent()
+        self.due = min(self._search_due, count // REFILLED * REFILLED + REFILLED)
+        if self.subspace and count >= FIRST_LONG and not self._pins.window_s:
+            if not self._long:
+                self.stretch_start = max(self.stretch_start, count - REFILLED)
+                self._long = LongWindow(self._cascade, self.level, self.subspace, self._pins, self.stretch_start)
+            self._long.extend(self.predictor)
+            if self._long.count >= self._long_due:
+                self._long_due = min(V.GROW * self._long.count, STRETCH)
+                search.long = self._long_poles(self._long)
+            if self._long.count >= STRETCH:
+                self._end_stretch(search.long)
+        return search
+
+    def present_poles(self) -> list[Pole]:
+        """Those of the long window, brought up to now on a copy."""
+        return self._long_poles(self._long.extended(self.predictor)) if self._long else []
+
+    def recalled(self, memory: Memory) -> Pole | None:
+        """A remembered mode as a pole, if this level can hear it."""
+        assert self.subspace
+        angle, own = 2 * math.pi * math.exp(memory.value) / self.rate_hz, self.subspace.reduce @ memory.shape
+        if not (self._hears(angle) and own.any()):
+            return None
+        along = self._cascade.recent(self.level, FIRST)[:, : self._responses] @ self.subspace.reduce.T @ own.conj()
+        shape = memory.shape * (np.std(along) / np.vdot(own, own).real)
+        deviation = math.hypot(memory.deviation, V.RECALL_SD)
+        return Pole(memory.value, angle, memory.damping, shape, self.age, deviation, V.RECALL_CALM / (1 + (deviation / 0.01) ** 4), recalled=True, vouched=True)
+
+    def shows_peak(self, value: float, shape: Complexes, damping: float) -> bool:
+        """While the recent window is too short to show one, a shape that stands out will do."""
+        if not (self.predictor and self.subspace):
+            return False
+        own = (self.subspace.reduce @ shape)[: len(self.predictor.covariance)]
+        angle = 2 * math.pi * math.exp(value) / self.rate_hz
+        young = self.age < V.YOUNG_AGE and self.predictor.contrast(angle, own) > V.CONTRAST
+        return young or damping < V.SHARPEST and self.predictor.prominence(angle, own) > V.PROM_RECENT
+
+    def _hears(self, angle: float) -> bool:
+        return LOWEST_ANGLE < angle < (HIGHEST_ANGLE if self.level else TOP_ANGLE)
+
+    def _review_subspace(self) -> None:
+        count, made_up = self.count, self._cascade.made_up[self.level]
+        absent = (made_up[(count - 1) % KEPT] > 0.9).tobytes()
+        if count < self._subspace_due and absent == self._absent and self.subspace:
+            return
+        self._absent, self._subspace_due = absent, count + min(self.age, STRETCH // 4)
+        recent = np.arange(count - min(self.age, REFILLED), count) % KEPT
+        present = self.subspace if count > 2 * FIRST_LONG else None
+        samples = self._cascade.samples[self.level][recent]
+        chosen = choose_subspace(samples, made_up[recent], self._responses, present)
+        if chosen and chosen is not self.subspace:
+            if self._long and self._long.count > REFILLED:
+                self._end_stretch(self._long_poles(self._long))
+                self._long_due = REFILLED
+            self.subspace, self.predictor, self._recent, self._long = chosen, None, None, None
+
+    def _end_stretch(self, poles: list[Pole]) -> None:
+        self._close(self.level, poles)
+        self._long, self.stretch_start, self._long_due = None, self.count, STRETCH
+
+    def _search_recent(self) -> Search:
+        if not self.subspace:
+            return Search()
+        if not self._recent:
+            window = max(self._pins.window_s * self.rate_hz, 4.0) if self._pins.window_s else V.WINDOW
+            self._recent = RecentWindow(self._cascade, self.level, self.subspace, self._pins, self._since, window)
+        if not (regression := self._recent.fit()):
+            return Search()
+        self.predictor = regression.predictor(self._recent.power)
+        self.poles = self._screen(regression.companion(), regression, self._recent.power)
+        afresh, self._afresh = self._afresh, False
+        return Search(True, afresh, self.poles)
+
+    def _long_poles(self, window: LongWindow) -> list[Pole]:
+        if not (regression := window.fit()):
+            return []
+        poles = self._screen(regression.realise(), regression, window.power, long=True)
+        predictor, reduce = regression.predictor(1.0), window.subspace.reduce
+        for pole in poles:
+            broad = pole.damping > V.BROAD / 4 or regression.rows.past < 8
+            if broad and not pole.reason and predictor.prominence(pole.angle, reduce @ pole.shape) < V.PROM:
+                pole.reason = "it makes no peak"
+        return poles
+
+    def _screen(self, found: Realisation, fit: Regression, power: float, *, long: bool = False) -> list[Pole]:
+        assert self.subspace
+        shapes = math.sqrt(power) * found.shapes @ self.subspace.lift[:, : fit.rows.size].T
+        roots, poles, count = np.log(found.poles).tolist(), [], int(fit.count)
+        for root, shape, correlation in zip(roots, shapes, found.correlations.tolist(), strict=True):
+            angle, damping = root.imag, -root.real / root.imag
+            if not (self._hears(angle) and abs(damping) < 3 * MOST_DAMPING and 0 < np.abs(shape).max() < 1e150):
+                continue
+            value = math.log(angle * self.rate_hz / (2 * math.pi))
+            deviation = math.hypot(V.PRIOR_SD * min(100 / count, 1) ** 0.5, min(V.PRIOR_Z * damping, 0.1))
+            poles.append(pole := Pole(value, angle, damping, shape, count, deviation, long=long))
+            pole.calm_cycles = (1 if long else V.RC) * count * angle / (2 * math.pi)
+            pole.variance = max(damping, 1 / count) / (count * angle * correlation**2 + 1e-9)
+            pole.evidence = count * math.log((1 - found.edge**2) / max(1 - correlation**2, 1e-9))
+            if abs(damping) > (MOST_DAMPING if long else V.TRY_DAMPING):
+                pole.reason = "it is too heavily damped"
+            elif correlation < found.edge:
+                pole.reason = "it stands no higher than noise does"
+        return sorted(poles, key=lambda pole: -pole.evidence)

@@ -1,0 +1,119 @@
+"""The two windows of moments that an identifier keeps on one level of the cascade."""
+
+import copy
+
+import numpy as np
+
+from modetrack.compiled import compiled
+from modetrack.conditioning.cascade import KEPT, Cascade
+from modetrack.fstar.lagged import LaggedMoments, lagged_rows
+from modetrack.fstar.recursive import ShiftedMoments
+from modetrack.modal.realisation import Predictor, Regression, Rows
+from modetrack.settings import Expert
+from modetrack.tracking.knobs import V
+from modetrack.tracking.subspace import Subspace
+from modetrack_sources.block import Floats
+
+REFILLED = KEPT // 2  # the samples that a new window starts with, and the most between visits
+LONG_WIDTH, LONG_LAGS, LONG_SAMPLES = 160, 96, 30  # past values, lags, and samples for each value
+POWER_SAMPLES, BURST = 100, 10.0  # the envelope's memory, and the most that a sample exceeds it
+
+
+class RecentWindow:
+    """An exponential window of `length` samples, of those since the position `since`."""
+
+    def __init__(
+        self, cascade: Cascade, level: int, subspace: Subspace, pins: Expert, since: int, length: float
+    ) -> None:
+        self._cascade, self._level, self._subspace, self._pins = cascade, level, subspace, pins
+        self._since, self._done, self._length = since, since, length
+        self._rows, self._moments, self._envelope = Rows(0, 0, 0, 0), ShiftedMoments(length, 0), np.zeros(2)
+
+    @property
+    def power(self) -> float:
+        """What its moments are divided by."""
+        return float(self._envelope[0])
+
+    def fit(self) -> Regression | None:
+        count, subspace = self._cascade.count >> self._level, self._subspace
+        width = min(int(min(count - self._since, 2 * self._length)) // int(V.RS), int(V.RW))
+        size = min(subspace.size, int(V.RSIZE), max(width // 2, 1))
+        rows = Rows(self._pins.order or max(width // size, 2), 1, size, subspace.inputs)
+        start, self._done, reach = self._done, count, int(min(3 * self._length, REFILLED))
+        if rows != self._rows or count - start > reach:  # older samples have faded
+            start = max(self._since + rows.past, count - reach)
+            self._rows, self._envelope[:] = rows, 0
+            self._moments = ShiftedMoments(self._length, rows.lags * (size + rows.inputs))
+        if start >= count:
+            return None
+        projection = np.vstack([subspace.projection[:size], subspace.projection[subspace.size :]])
+        series, sound = self._cascade.projected(self._level, start - rows.past, count, projection)
+        lagged = lagged_rows(series, rows.lags).copy()
+        power = np.einsum("tn,tn->t", lagged, lagged) * (sound[rows.past :] >= rows.lags)
+        self._moments.add(lagged, _inverse_envelope(power, self._envelope, False))
+        moments, samples = self._moments.centred()
+        if samples < rows.past * size + 4:
+            return None
+        return Regression.of(rows, moments, samples, self._pins.ridge or 1.0)
+
+
+class LongWindow:
+    """All samples since the position `start`.
+
+    Gusts count alike, by the envelope of a residual: the signal's own would hold the modes' decay.
+    """
+
+    def __init__(self, cascade: Cascade, level: int, subspace: Subspace, pins: Expert, start: int) -> None:
+        self._cascade, self._level, self.subspace, self._pins = cascade, level, subspace, pins
+        past = pins.order or min(max(LONG_WIDTH // len(subspace.projection), 2), LONG_LAGS)
+        self._moments = LaggedMoments(2 * past + 1, len(subspace.projection))
+        self._start, self._envelope = start, np.zeros(2)
+
+    @property
+    def count(self) -> int:
+        return self._moments.count
+
+    @property
+    def power(self) -> float:
+        return float(self._envelope[0])
+
+    def extend(self, predictor: Predictor | None) -> None:
+        start, stop = self._start + self.count, self._cascade.count >> self._level
+        size, joint = self.subspace.size, len(self.subspace.projection)
+        if not predictor or start == stop:
+            self._moments.add(np.zeros((stop - start, joint)))
+            return
+        lags, own = predictor.taps.shape[:2]
+        series, sound = self._cascade.projected(self._level, start - lags + 1, stop, self.subspace.projection)
+        taps = np.zeros((lags, joint, own))
+        taps[:, :own], taps[:, size:] = np.split(predictor.taps[::-1].swapaxes(1, 2), [own], axis=1)
+        residual, sound = lagged_rows(series, lags) @ taps.reshape(-1, own), sound[lags - 1 :]
+        power = np.einsum("tn,tn->t", residual, residual) * (sound >= lags)
+        weights = _inverse_envelope(power, self._envelope, True) * (sound > 0)
+        self._moments.add(series[lags - 1 :] * np.sqrt(weights)[:, None])
+
+    def extended(self, predictor: Predictor | None) -> "LongWindow":
+        window = copy.copy(self)
+        window._moments, window._envelope = copy.deepcopy((self._moments, self._envelope))
+        window.extend(predictor)
+        return window
+
+    def fit(self) -> Regression | None:
+        size, inputs, ridge = self.subspace.size, self.subspace.inputs, self._pins.ridge or 1.0
+        affordable = max(self.count // (LONG_SAMPLES * (size + inputs)), 2)
+        past = self._pins.order or min(self._moments.lags // 2, affordable)
+        rows = Rows(past, past + 1, size, inputs)
+        return Regression.of(rows, self._moments.moment(rows.lags)[None], self.count, ridge) if self.count else None
+
+
+@compiled
+def _inverse_envelope(power: Floats, state: Floats, bridging: bool) -> Floats:
+    """One over the running mean of `power`, or of a burst's own. A power of zero is unknown."""
+    weights = np.zeros(len(power))
+    for t in range(len(power)):
+        if power[t] > 1e-150:
+            state[1] += 1
+            state[0] += (power[t] - state[0]) / min(state[1], POWER_SAMPLES)
+        if power[t] > 1e-150 or (bridging and state[1]):
+            weights[t] = 1 / max(state[0], power[t] / BURST)
+    return weights
