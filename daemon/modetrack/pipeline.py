@@ -15,9 +15,9 @@ from modetrack.conditioning.continuity import Admitted, Continuity, Stretch, wit
 from modetrack.conditioning.health import SensorHealth
 from modetrack.memory import Memory
 from modetrack.pbp import Model, PredictionMonitor, check_fit
-from modetrack.results import Event, Modes, Result
+from modetrack.results import Event, Modes, Result, TableMode
 from modetrack.roles import assign_roles
-from modetrack.settings import StreamSettings
+from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment, check_size, prefixed
 from modetrack.tracking import Tracker
 from modetrack_sources.block import Block
@@ -67,6 +67,23 @@ class Pipeline:
     def alarms(self) -> list[Event]:
         """The alarms that are on, each at the time when it rose. It needs no samples."""
         return (self._stages.alarms if self._stages else self._idle_alarms()).standing()
+
+    def table(self, last_s: float = np.inf) -> list[TableMode]:
+        """The modal table, by frequency: of the whole record after `finish`, or its last seconds.
+
+        It starts anew when the rate or the channels change for good, so its shapes are always
+        those of `layout.responses`. It changes no result, but is too slow to call for each block.
+        """
+        if not last_s > 0:
+            raise InputError(f"last_s is {last_s}. Give a positive number of seconds.")
+        if not self._stages:
+            return []
+        names = self._stages.alarms.names()
+        return [replace(m, name=names.get(m.mode)) for m in self._stages.tracker.table(last_s)]
+
+    def unattached_names(self) -> list[NamedMode]:
+        """The names in the settings that no mode has taken, and whose limits so guard nothing."""
+        return (self._stages.alarms if self._stages else self._idle_alarms()).unattached_names()
 
     def process(self, block: Block | ArrayLike, *, arrived_s: float = 0.0) -> list[Result]:
         """Take in samples and return what is new. `arrived_s` dates a run that has no `time_s`."""

@@ -8,7 +8,7 @@ import pytest
 from alarms_feed import during, events, feed, kinds, live, stage, tracked, with_events
 from modetrack import InputError
 from modetrack.alarms.stage import MOST_MODES
-from modetrack.results import Modes
+from modetrack.results import Mode, Modes
 from modetrack.stage import Reading
 
 FOREVER = np.inf
@@ -204,6 +204,21 @@ def test_a_fixed_limit_needs_no_baseline_and_does_not_chatter():
     assert alarm.detail.startswith("deck (mode 1) is at 3.85 Hz, 1.3% below its fixed limit of 3.9")
     assert 20 < alarm.time_s < 30
     assert cleared.time_s > 120
+
+
+def test_a_held_value_keeps_its_marks_and_neither_raises_nor_clears_a_fixed_limit():
+    alarms = stage(modes=[{"name": "deck", "near_hz": 4, "min_hz": 3.9}])
+
+    def spell(start_s, hz, *, held):
+        mode = Mode(1, hz, 0.02, 0.015, (1.0,), amplitude=0.3, held=held)
+        passed = feed(alarms, [Modes("live", t, t, (mode,)) for t in range(start_s, start_s + 30)])
+        assert passed[0].modes == (replace(mode, name="deck"),)
+        return kinds(passed)
+
+    assert spell(0, 4.0, held=False) + spell(30, 3.8, held=True) == []
+    assert spell(60, 3.8, held=False) == ["alarm"]
+    assert spell(90, 4.0, held=True) == []
+    assert spell(120, 4.0, held=False) == ["alarm_cleared"]
 
 
 def test_a_name_goes_to_the_nearest_mode_and_stays_through_a_crossing_and_a_dropout():

@@ -13,7 +13,7 @@ from modetrack.alarms.migration import VERSION, up_to_date
 from modetrack.alarms.names import match_names
 from modetrack.alarms.watches import ErrorWatch, ModeWatch, Watch
 from modetrack.results import Errors, Event, Mode, Modes, Result
-from modetrack.settings import StreamSettings
+from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment, parts_of
 
 BASELINE_GONE = "is no longer judged against its old baseline"
@@ -75,6 +75,14 @@ class Alarms:
     def standing(self) -> list[Event]:
         """The alarms that are on, each at the time when it rose."""
         return [w.standing(w.alarm_s) for w in self._watches() if w.alarm and w.is_held_up]
+
+    def names(self) -> dict[int, str]:
+        """By identity. A lost mode keeps its name until another takes it."""
+        return {mode: watch.named.name for mode, watch in self._modes.items() if watch.named}
+
+    def unattached_names(self) -> list[NamedMode]:
+        taken = {id(watch.named) for watch in self._modes.values()}  # two entries may be equal
+        return [named for named in self._named if id(named) not in taken]
 
     def date(self, raised_s: Mapping[tuple[int | None, str | None], float], else_s: float) -> bool:
         """Give a time, by mode and channel, to alarms saved without one. True if there were any."""
@@ -199,6 +207,8 @@ class Alarms:
                     mode.shape,
                     watch.compensation and watch.compensation * mode.frequency_hz,
                     watch.named.name if watch.named else None,
+                    mode.amplitude,
+                    mode.held,
                 )
             modes.append(mode)
         return Modes(result.kind, result.time_s, result.issued_s, tuple(modes))

@@ -232,10 +232,12 @@ class ModeWatch(Watch):
         if not self.named and not self.limit.on:
             return []
         low, high = (self.named.min_hz, self.named.max_hz) if self.named else (None, None)
+        if self._live.held and (low or high):
+            return []  # a repeat of an old value is no evidence, for an alarm or against one
         frequency_hz, low, high = self._live.frequency_hz, low or 0.0, high or inf
         inside_hz = min(frequency_hz - low, high - frequency_hz)
         doubt_hz = 2 * self._live.frequency_std_hz
-        beyond = inside_hz < (0 if sound else -doubt_hz)  # a young or held value is less sure
+        beyond = inside_hz < (0 if sound else -doubt_hz)  # a young value is less sure
         well_inside = inside_hz > min(doubt_hz, (high - low) / 4)
         changed = self.limit.update(beyond=beyond, well_inside=well_inside)
         if not (changed and self.limit.on):
