@@ -4,6 +4,7 @@ import csv
 import json
 import lzma
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +13,13 @@ import pytest
 from alarms_feed import events
 from daemon_process import Daemon
 from golden.make import END_S, EPOCH_S, LOSS, RATE_HZ, SETTINGS, deck, model_input, ramp
+from made_results import modes as made_modes
 from modetrack import Pipeline
+from modetrack.cli.exporting import export_stream
 from modetrack.pbp import Model
 from modetrack.results import Errors, Modes
 from modetrack.service import checkpoint_file
+from modetrack.service.history import History, HistoryReader
 from modetrack_sources import wire
 from modetrack_sources.files import open_recording
 from support import modetrack
@@ -82,6 +86,26 @@ def test_a_daemon_goes_on_in_its_state_folder_and_exports_every_old_row(release,
         with lzma.open(release / f"{name}.xz", "rt") as then, (tmp_path / name).open() as now:
             old, new = list(csv.DictReader(then)), csv.DictReader(now)
             assert [{key: row[key] for key in old[0]} for row in new] == old
+
+
+def test_a_history_is_read_as_it_is_and_takes_newer_rows_once_upgraded(release, tmp_path):
+    stored = lzma.decompress((release / "history.sqlite.xz").read_bytes())
+    (tmp_path / "history.sqlite").write_bytes(stored)
+    with lzma.open(release / "tracks.csv.xz", "rt") as then:
+        old = [{"amplitude": "", "held": ""} | row for row in csv.DictReader(then)]
+
+    def exported():
+        export_stream(HistoryReader(tmp_path), "deck", -np.inf, np.inf, tmp_path / "out")
+        with (tmp_path / "out/tracks.csv").open() as now:
+            return list(csv.DictReader(now))
+
+    assert exported() == old
+    assert (tmp_path / "history.sqlite").read_bytes() == stored
+    with closing(History(tmp_path, max_bytes=10**8)) as history:
+        history.add("deck", [made_modes(EPOCH_S + 2 * END_S, 5.0, amplitude=0.5, held=True)])
+    *kept, new = exported()
+    assert kept == old
+    assert (new["amplitude"], new["held"]) == ("0.5", "1")
 
 
 def test_a_recording_keeps_its_samples_gap_names_and_date(release):

@@ -49,6 +49,16 @@ def test_a_range_is_written_with_both_its_ends(state, tmp_path):
     assert not (tmp_path / "track_means.csv").exists()
 
 
+def test_amplitude_and_held_follow_the_other_columns(state, tmp_path):
+    heard, held = modes(START_S, 5.0, amplitude=0.25), modes(START_S + 1, 5.0, held=True)
+    state[0].add("mast", [heard, held])
+    state[0].commit()
+    export(state, tmp_path, "--stream", "mast", check=True)
+    header, *lines = (tmp_path / "tracks.csv").read_text().splitlines()
+    assert header.endswith(",compensated_hz,name,amplitude,held")
+    assert [line.split(",")[-2:] for line in lines] == [["0.25", "0"], ["0", "1"]]
+
+
 def test_each_stream_gets_a_folder_inside_out_and_nothing_is_overwritten_unasked(state, tmp_path):
     out = tmp_path / "out"
     assert export(state, out).returncode == 0

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from functools import lru_cache
+from math import isnan
 from pathlib import Path
 from typing import Self, TextIO
 
@@ -14,7 +15,7 @@ from modetrack.results import Errors, Event, Modes, Prediction, Result
 
 HEADERS = {
     "tracks.csv": "kind,time_s,issued_s,mode,frequency_hz,frequency_std_hz,damping_ratio,"
-    "compensated_hz,name",
+    "compensated_hz,name,amplitude,held",
     "errors.csv": "time_s,channel,rmse,relative_error,expected_error,novelty",
     "events.csv": "time_s,kind,mode,detail,channel",
 }
@@ -75,7 +76,9 @@ class ResultTables:
         when = result.kind, f"{result.time_s:.6f}", f"{result.issued_s:.6f}"
         for m in result.modes:
             values = m.frequency_hz, m.frequency_std_hz, m.damping_ratio, m.compensated_hz
-            row = *when, m.mode, *map(figure, values), safe_text(m.name)
+            # Rows of an older history have neither.
+            heard = ("", "") if isnan(m.amplitude) else (figure(m.amplitude), int(m.held))
+            row = *when, m.mode, *map(figure, values), safe_text(m.name), *heard
             self._writers["tracks.csv"].writerow(row)
 
     def _add_errors(self, result: Errors) -> None:

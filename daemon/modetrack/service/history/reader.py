@@ -106,9 +106,12 @@ class HistoryReader:
             names = view.names()
             for settled in (0, 1):
                 rows = view.singles("tracks", f"settled = {settled}")
-                for _, time_s, issued_s, mode, *values in rows:
-                    hz, std_hz, damping = (math.nan if v is None else v for v in values[:3])
-                    found = Mode(mode, hz, std_hz, damping, (), values[3], names.get(mode))
+                for _, time_s, issued_s, mode, *values, compensated_hz, rms, held in rows:
+                    hz, std_hz, damping, rms = (
+                        math.nan if v is None else v for v in (*values, rms)
+                    )
+                    rest = compensated_hz, names.get(mode), rms, bool(held)
+                    found = Mode(mode, hz, std_hz, damping, (), *rest)
                     yield Modes("settled" if settled else "live", time_s, issued_s, (found,))
             for time_s, issued_s, channel, *values in view.singles("errors"):
                 relative, rmse, expected, novelty = (math.nan if v is None else v for v in values)
@@ -145,7 +148,7 @@ class HistoryReader:
         try:
             uri = f"{self.path.absolute().as_uri()}?mode=ro"
             with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
-                schema.has_tables(connection, self.path)
+                schema.format_of(connection, self.path)
                 connection.execute("PRAGMA temp_store = MEMORY")
                 yield connection
         except sqlite3.Error as error:
@@ -268,7 +271,7 @@ class _View:
         return dict(at_once(self._connection, query, 2))
 
     def singles(self, table: str, condition: str = "true") -> Iterator[Row]:
-        columns = schema.COLUMNS[table].removeprefix("stream, ")
+        columns = schema.readable_columns(self._connection, table)
         return in_pages(self._connection, columns, self.select(table, condition))
 
     def _grouped(self, series: Series, rows: Selection, points: int) -> list[Row]:

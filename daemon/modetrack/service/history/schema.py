@@ -8,7 +8,7 @@ from modetrack.web.timeline import ERROR_VALUES, SUMMARY, TRACK_VALUES
 from modetrack_sources.errors import InputError
 
 FILE_NAME = "history.sqlite"
-VERSION = 1
+VERSION = 2
 
 # Each width divides the next, and is so near it that no plot reads over 4,000 rows of a mode.
 ROLLUP_WIDTHS_S = (5, 60, 900, 10800)
@@ -49,14 +49,15 @@ LASTING_KINDS, LASTING_OFFSET = ("alarm", "alarm_cleared", "relearning"), 2**62
 
 SPECTRUM_COLUMNS = "time_s, low_hz, high_hz, peak_db, depths"
 COLUMNS = {
-    "tracks": f"stream, settled, time_s, issued_s, mode, {', '.join(TRACK_VALUES)}",
+    "tracks": f"stream, settled, time_s, issued_s, mode, {', '.join(TRACK_VALUES)}, "
+    "amplitude, held",
     "errors": f"stream, time_s, issued_s, channel, {', '.join(ERROR_VALUES)}",
     "spectra": f"stream, {SPECTRUM_COLUMNS}",
     "events": "stream, time_s, issued_s, kind, detail, mode, channel, samples",
 }
 
 # With its index entries. These only decide which table is the largest; the cap counts real pages.
-ROW_BYTES = {"tracks": 80, "errors": 100, "spectra": 280, "events": 180} | {
+ROW_BYTES = {"tracks": 90, "errors": 100, "spectra": 280, "events": 180} | {
     table(name, width_s): size
     for name, size in (("tracks", 100), ("errors", 130), ("spectra", 280))
     for width_s in ROLLUP_WIDTHS_S
@@ -87,6 +88,18 @@ def creation() -> str:
             f"({head}, {SPECTRUM_COLUMNS}, UNIQUE (stream, start_s))"
         )
     return "; ".join(["BEGIN", *statements, f"PRAGMA user_version = {VERSION}", "COMMIT"])
+
+
+def upgrade() -> str:
+    """From format 1. SQLite adds a column without touching a row, so this takes no time."""
+    added = (f"ALTER TABLE tracks ADD COLUMN {column}" for column in ("amplitude", "held"))
+    return "; ".join(["BEGIN", *added, f"PRAGMA user_version = {VERSION}", "COMMIT"])
+
+
+def readable_columns(connection: sqlite3.Connection, table: str) -> str:
+    """All but the stream. Those that a file of an earlier format lacks read as NULL."""
+    present = {name for _, name, *_ in connection.execute(f"PRAGMA table_info({table})")}
+    return ", ".join(name if name in present else "NULL" for name in COLUMNS[table].split(", ")[1:])
 
 
 def rollups(name: str) -> list[str]:
@@ -141,12 +154,12 @@ def _merge(series: Series, fresh: str, width_s: int) -> str:
     )
 
 
-def has_tables(connection: sqlite3.Connection, path: Path) -> bool:
-    """Whether the file is set up. One that a later release wrote is refused."""
+def format_of(connection: sqlite3.Connection, path: Path) -> int:
+    """0 if the file is not set up. One that a later release wrote is refused."""
     (version,) = connection.execute("PRAGMA user_version").fetchone()
     if version > VERSION:
         raise InputError(
             f"{path} has format {version}, and this release reads up to {VERSION}. "
             "Upgrade modetrack, or use another state folder."
         )
-    return bool(version)
+    return int(version)

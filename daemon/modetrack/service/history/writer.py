@@ -112,6 +112,7 @@ class History:
                 for mode in result.modes:
                     tracks += stream, settled, time_s, issued_s, mode.mode, mode.frequency_hz
                     tracks += mode.frequency_std_hz, mode.damping_ratio, mode.compensated_hz
+                    tracks += mode.amplitude, 1 if mode.held else 0
                     if not settled and self._names.get(key := (stream, mode.mode)) != mode.name:
                         self._names[key] = mode.name
                         self._renamed.add(key)
@@ -139,7 +140,7 @@ class History:
         return connection
 
     def _set_up(self, connection: sqlite3.Connection) -> None:
-        ready = schema.has_tables(connection, self._path)
+        version = schema.format_of(connection, self._path)
         log_bytes = self._log_bytes() // 4  # it overshoots by one commit
         connection.executescript(
             f"PRAGMA page_size = {PAGE_BYTES}; PRAGMA auto_vacuum = INCREMENTAL; "
@@ -147,8 +148,8 @@ class History:
             f"PRAGMA cache_size = -16000; PRAGMA journal_size_limit = {log_bytes}; "
             f"PRAGMA wal_autocheckpoint = {log_bytes // PAGE_BYTES}"
         )
-        if not ready:
-            connection.executescript(schema.creation())
+        if version < schema.VERSION:
+            connection.executescript(schema.upgrade() if version else schema.creation())
         named = (
             "SELECT streams.name, mode, mode_names.name FROM mode_names JOIN streams ON stream = id"
         )
