@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from modetrack.results import ChannelError, Errors, Mode, Modes, RejectedPole, Spectrum
+from modetrack.results import ChannelError, Errors, Mode, Modes, RejectedPole, Spectrum, TableMode
 
 START_S = 1_800_003_600.0  # a multiple of every rollup's width
 
@@ -12,6 +12,10 @@ def modes(time_s, *frequencies_hz, kind="settled", **fields):
         Mode(i, hz, 0.01, 0.02, (1.0, 0.5), **fields) for i, hz in enumerate(frequencies_hz, 1)
     )
     return Modes(kind, time_s, time_s + (kind == "settled"), tuple(found))
+
+
+def table_mode(mode, hz, name=None):
+    return TableMode(mode, hz, 0.002, 0.02, 0.001, hz - 0.1, hz + 0.1, 0.8, 0.25, (1, 0.5j), name)
 
 
 def errors(time_s, relative_error, channel="deck"):

@@ -10,14 +10,20 @@ import numpy as np
 import pytest
 from distributed import LocalCluster
 
+from made_results import table_mode
 from modetrack.cli.archive import folder_names, in_processes
+from modetrack.cli.modal_table import write_table
 from modetrack.cli.replaying import Job
 from modetrack.settings import StreamSettings
-from recordings import RATE_HZ, noise, ringing, write_csv
+from recordings import NAMES, RATE_HZ, noise, ringing, write_csv
 from support import MODETRACK, data_file, modetrack
 
 SAMPLES = ringing(30)
 BAND = ("--band", 5, 30)
+MODES_HEADER = (
+    "mode,name,frequency_hz,frequency_std_hz,damping_ratio,damping_std,"
+    "lowest_hz,highest_hz,seen,amplitude"
+)
 
 
 def table(path):
@@ -42,7 +48,7 @@ def whole(tmp_path_factory):
 
 def test_replay_writes_its_tables_and_says_what_it_found(whole):
     folder, _, said = whole
-    names = {"tracks.csv", "errors.csv", "events.csv", "report.html"}
+    names = {"tracks.csv", "errors.csv", "events.csv", "modes.csv", "shapes.csv", "report.html"}
     assert {path.name for path in (folder / "out").glob("[!.]*")} == names
     settled = [row for row in table(folder / "out/tracks.csv") if row["kind"] == "settled"]
     assert np.median([float(row["frequency_hz"]) for row in settled]) == pytest.approx(12, rel=0.02)
@@ -51,7 +57,35 @@ def test_replay_writes_its_tables_and_says_what_it_found(whole):
     assert (folder / "out/errors.csv").read_text().startswith("time_s,channel,rmse,relative_error")
     assert "6,000 samples at 200 Hz" in said
     assert "Responses: left, right" in said
-    assert "Mean (Hz)" in said
+
+
+def test_the_modal_table_is_written_and_printed(whole):
+    folder, _, said = whole
+    (mode,) = table(folder / "out/modes.csv")
+    assert ",".join(mode) == MODES_HEADER
+    assert float(mode["frequency_hz"]) == pytest.approx(12, rel=0.02)
+    assert f"{float(mode['frequency_hz']):.3f} ± " in said
+    tracks = [row for row in table(folder / "out/tracks.csv") if row["mode"] == mode["mode"]]
+    heard = [float(row["amplitude"]) for row in tracks if row["held"] == "0"]
+    assert np.median(heard) == pytest.approx(SAMPLES[:, 0].std(), rel=0.5)
+    parts = table(folder / "out/shapes.csv")
+    assert [(p["mode"], p["channel"]) for p in parts] == [(mode["mode"], name) for name in NAMES]
+    shape = [complex(float(part["real"]), float(part["imag"])) for part in parts]
+    assert shape == pytest.approx([1, -0.6], abs=0.05)
+
+
+def test_names_in_the_tables_stay_text(tmp_path):
+    write_table([table_mode(3, 5.0, "=1+1")], ["@a", "b"], tmp_path)
+    assert table(tmp_path / "modes.csv")[0]["name"] == "'=1+1"
+    assert (tmp_path / "shapes.csv").read_text().split()[1:] == ["3,'@a,1,0", "3,b,0,0.5"]
+
+
+def test_a_record_with_no_mode_gives_bare_headers_and_says_which_name_is_unused(tmp_path):
+    (config := tmp_path / "c.toml").write_text('[defaults]\nmodes = [{name = "sway", near_hz = 9}]')
+    done = replay(write_csv(tmp_path / "a.csv", noise(100)), "--out", tmp_path, "--config", config)
+    assert (tmp_path / "modes.csv").read_text() == f"{MODES_HEADER}\n"
+    assert (tmp_path / "shapes.csv").read_text() == "mode,channel,real,imag\n"
+    assert "No mode near 9 Hz took the name 'sway'." in done.stdout
 
 
 def test_joined_parts_give_the_tracks_of_the_whole_despite_a_bad_file(whole, tmp_path):
@@ -109,6 +143,8 @@ def test_one_bad_file_does_not_lose_the_others(whole, tmp_path, in_parallel):
         found = [float(row["frequency_hz"]) for row in rows if row["file"] == str(file)]
         assert pytest.approx(true_hz, rel=0.02) in found
     assert [row["file"] for row in rows if row["problem"]] == [str(files[1])]
+    assert table(tmp_path / "out/a/modes.csv")[0].items() < rows[0].items()
+    assert 0 <= float(rows[0]["from_s"]) < float(rows[0]["to_s"]) <= 30.5
 
 
 class Fatal:

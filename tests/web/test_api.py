@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from made_results import START_S, errors, modes, spectrum
+from made_results import START_S, errors, modes, spectrum, table_mode
 from modetrack.results import Event, Prediction
 from modetrack.service.history import History, HistoryReader
 from modetrack.stage import Layout
@@ -47,10 +47,12 @@ def test_alarms_and_faults_are_listed_until_they_end(api, board):
 def test_values_of_the_old_channels_go_when_the_channels_change_but_not_their_alarms(api, board):
     board.update("a", LAYOUT, [modes(0.0, 5.0, kind="live"), errors(0.0, 0.1), prediction(0, 9)])
     board.update("a", LAYOUT, [Event(0, 0, "alarm", "", None, "tip")])
+    board.set_table("a", [table_mode(1, 5.0)], 0.0)
     board.update("a", Layout(50.0, ("other",)), [])
     latest = api.latest({"stream": "a"})
     assert len(latest["alarms"]) == 1
     assert (latest["modes"], latest["errors"], latest["prediction"]) == ([], None, None)
+    assert latest["table"] is None
 
 
 def test_the_prediction_shown_is_the_newest_unbroken_stretch(api, board):

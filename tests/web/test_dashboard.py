@@ -87,6 +87,40 @@ def test_the_page_follows_a_stream_through_an_alarm_a_fault_a_silence_and_a_rest
     expect(page.locator("#events")).to_contain_text("Alarm")
 
 
+def test_a_name_waits_for_its_mode_which_enters_the_table_and_is_held_in_a_lull(daemon, page):
+    structure, reader = ModalStructure([5.0], channels=3), daemon.subscribe("modes/mast/")
+    hiss = 0.05 * np.random.default_rng(0).normal(size=(3000, 3))
+
+    def latest():
+        return json.loads(daemon.get("/api/latest?stream=mast")[1])
+
+    with daemon.publisher("mast", rate_hz=50, channels=CHANNELS) as publisher:
+        publisher.send(hiss[:10])
+        (waiting,) = daemon.wait_for(lambda: latest().get("unattached_names"))
+        assert (waiting["name"], waiting["near_hz"]) == ("<i>wing</i> torsion", 5)
+        page.goto(f"{daemon.url}/#stream=mast")
+        expect(page.locator("#alarms")).to_contain_text("<i>wing</i> torsion is not attached")
+
+        publisher.send(samples := structure.record(60).samples)
+        expect(page.locator("#table")).to_contain_text(re.compile(r"torsion (4\.9|5\.0)\d+ ±"))
+        expect(page.locator("#alarms")).not_to_contain_text("not attached")
+        (row,), (live,) = latest()["table"]["modes"], latest()["modes"]
+        assert (row["mode"], len(row["shape"]["real"])) == (live["mode"], 3)
+        assert row["amplitude"] == pytest.approx(samples.std(axis=0).max(), rel=0.5)
+
+        sent = 10 + len(samples)
+        for second in np.split(hiss * samples.std(), 60):
+            publisher.send(second)
+            sent += len(second)
+            daemon.wait_for(lambda n=sent: daemon.metric("samples_total", stream="mast") == n)
+            if daemon.metric("mode_held", stream="mast"):
+                break
+        expect(page.locator(".tile.held")).to_contain_text("Held")
+        daemon.wait_for(lambda: any(m["held"] for r in reader.read() for m in r["modes"]))
+    on_the_wire = [m for result in reader.read() for m in result["modes"] if m["name"]]
+    assert max(mode["amplitude"] for mode in on_the_wire) > row["amplitude"] / 2
+
+
 def test_the_page_pans_back_through_a_month_and_returns(daemon, page):
     page.goto(f"{daemon.url}/#stream=last+year")
     expect(page.locator("#events")).to_have_text("No events in this range.")

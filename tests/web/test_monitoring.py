@@ -84,6 +84,8 @@ def test_promtool_accepts_the_settings_and_the_rules_pass_their_unit_tests():
 
 def test_promtool_accepts_the_metrics(daemon):
     assert daemon.metric("frequency_hertz")
+    assert daemon.metric("mode_amplitude") > 0
+    assert daemon.metric("mode_held") == 0
     promtool("check", "metrics", input=daemon.get("/metrics")[1])
 
 

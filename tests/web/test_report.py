@@ -8,14 +8,16 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from made_results import errors, modes, spectrum
+from made_results import errors, modes, spectrum, table_mode
+from modetrack.cli.modal_table import HEADINGS, terminal_cells
 from modetrack.results import Event, Prediction
-from modetrack.settings import StreamSettings
+from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Layout
 from modetrack.web.report import Report
 
 MARKUP = '</script><b>x</b><a href="#y">%{y}</a>&amp;'
 LAYOUT = Layout(50.0, ("deck", MARKUP), units=((MARKUP, "<i>g</i>"),))
+TABLE = [table_mode(1, 5.5, MARKUP), table_mode(2, 9.0)]
 
 
 def content(path):
@@ -36,7 +38,7 @@ def report_url(tmp_path):
     wave = np.sin(np.arange(40.0)).reshape(20, 2)
     prediction = Prediction(99.0, 99.4, 50.0, LAYOUT.responses, wave, 2 * wave)
     report.add(LAYOUT, [prediction, Event(70.0, 100.0, "alarm", MARKUP, mode=1)])
-    report.write(tmp_path / "report.html")
+    report.write(tmp_path / "report.html", TABLE, [NamedMode(name=MARKUP, near_hz=20)])
     return (tmp_path / "report.html").as_uri()
 
 
@@ -44,7 +46,7 @@ def test_a_report_draws_every_plot_and_shows_users_text_as_text(page, report_url
     page.goto(report_url)
     page.select_option("#channel", MARKUP)
     assert page.title() == MARKUP
-    for part in ("name", "alarms", "modes", "sensors", "events", "rejected"):
+    for part in ("name", "alarms", "table", "sensors", "events", "rejected"):
         expect(page.locator(f"#{part}")).to_contain_text(MARKUP)
     expect(page.locator("#shapes")).to_contain_text(MARKUP[:17])
     expect(page.locator("#prediction")).to_contain_text("Response (<i>g</i>)")
@@ -56,12 +58,26 @@ def test_a_report_draws_every_plot_and_shows_users_text_as_text(page, report_url
     expect(page.locator("#damping .hoverlayer")).to_contain_text(MARKUP)
 
 
+def test_a_report_opens_with_the_table_that_the_terminal_prints(page, report_url):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(report_url)
+    first = page.locator("article").first
+    expect(first.locator("th")).to_have_text(list(HEADINGS))
+    expect(first.locator("td:first-child")).to_have_text([f"{MARKUP} Alarm", "Mode 2"])
+    printed = [cell for mode in TABLE for cell in terminal_cells(mode)[1:]]
+    assert printed[:3] == ["5.5000 ± 0.0039", "2.00 ± 0.20", "5.4000 to 5.6000"]
+    expect(first.locator("td:not(:first-child)")).to_have_text(printed)
+    expect(page.locator("#alarms")).to_contain_text(f"{MARKUP} is not attached to any mode near 20")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+    assert page.locator("#table").evaluate("table => table.scrollWidth == table.clientWidth")
+
+
 def test_a_mode_has_one_colour_and_its_line_breaks_at_a_gap(page, report_url):
     page.goto(report_url)
     before = [trace["line"]["color"] for trace in traces(page, "damping")]
     assert len(set(before)) == 2
     assert [trace["line"]["color"] for trace in traces(page, "shapes")] == before
-    page.click(".tile[data-mode='2']")
+    page.click("#table [data-mode='2']")
     (alone,) = traces(page, "damping")
     assert alone["line"]["color"] == before[1]
     assert alone["x"][39:42] == [39, None, 60]
@@ -70,7 +86,7 @@ def test_a_mode_has_one_colour_and_its_line_breaks_at_a_gap(page, report_url):
 def test_a_record_with_no_results_gives_a_report_that_says_so(page, tmp_path):
     Report("caf\udce9.csv", StreamSettings()).write(tmp_path / "report.html")
     page.goto((tmp_path / "report.html").as_uri())
-    expect(page.locator("#modes")).to_have_text("No mode was found in this record.")
+    expect(page.locator("#table")).to_have_text("No mode was found in this record.")
 
 
 def test_a_long_record_keeps_size_and_memory_bounded_and_its_extremes_and_alarms(tmp_path):

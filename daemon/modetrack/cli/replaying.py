@@ -7,6 +7,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from modetrack.cli.modal_table import MODES, SHAPES, write_table
 from modetrack.cli.outputs import replacing
 from modetrack.cli.summary import Summary
 from modetrack.cli.tables import HEADERS, PREDICTIONS, ResultTables
@@ -23,7 +24,7 @@ from modetrack_sources.files.join import Joiner
 from modetrack_sources.files.pacing import cut
 
 REPORT = "report.html"
-OUTPUTS = (*HEADERS, PREDICTIONS, REPORT)
+OUTPUTS = (*HEADERS, MODES, SHAPES, PREDICTIONS, REPORT)
 BLOCK_ROWS = 8192  # bounds the results in hand, and moves the progress bar
 
 
@@ -78,7 +79,9 @@ def _replay(job: Job, folder: Path, summary: Summary, on_progress: Callable[[flo
     if pipeline.layout is None:
         raise InputError("None of the files could be read, so nothing was written.")
     summary.lines.extend(describe_roles(pipeline.layout, channels))
-    report.write(folder / REPORT)
+    summary.table, summary.unattached_names = pipeline.table(), pipeline.unattached_names()
+    write_table(summary.table, pipeline.layout.responses, folder)
+    report.write(folder / REPORT, summary.table, summary.unattached_names)
 
 
 def _blocks(job: Job, summary: Summary, on_progress: Callable[[float], None]) -> Iterator[Block]:

@@ -7,53 +7,31 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from modetrack.cli.modal_table import HEADINGS, KEY, csv_cells, terminal_cells
 from modetrack.cli.tables import figure, open_csv, safe_text
 from modetrack.cli.terminal import print_table, say
-from modetrack.results import Errors, Event, Mode, Modes, Result
+from modetrack.results import Errors, Event, Modes, Result, TableMode
+from modetrack.settings import NamedMode
 
-HEADINGS = ("Mode", "Mean (Hz)", "Lowest", "Highest", "Damping (%)", "From (s)", "To (s)")
-COLUMNS = "file,mode,name,frequency_hz,lowest_hz,highest_hz,damping_ratio,from_s,to_s,problem"
+COLUMNS = (
+    "file,mode,name,frequency_hz,lowest_hz,highest_hz,damping_ratio,from_s,to_s,problem,"
+    "frequency_std_hz,damping_std,seen,amplitude"
+)
 SHOWN_ALARMS = 5
-
-
-@dataclass(slots=True)
-class Track:
-    name: str | None = None
-    lowest_hz: float = math.inf
-    highest_hz: float = 0.0
-    from_s: float = math.inf
-    to_s: float = -math.inf
-    _frequency_sum_hz: float = 0.0
-    _count: int = 0
-    _damping_sum: float = 0.0
-    _damping_count: int = 0
-
-    def add(self, time_s: float, mode: Mode) -> None:
-        self.name = mode.name
-        self.lowest_hz = min(self.lowest_hz, mode.frequency_hz)
-        self.highest_hz = max(self.highest_hz, mode.frequency_hz)
-        self.from_s, self.to_s = min(self.from_s, time_s), max(self.to_s, time_s)
-        self._frequency_sum_hz += mode.frequency_hz
-        self._count += 1
-        if not math.isnan(mode.damping_ratio):
-            self._damping_sum += mode.damping_ratio
-            self._damping_count += 1
-
-    def figures(self) -> tuple[float, ...]:
-        mean_hz = self._frequency_sum_hz / self._count
-        damping = self._damping_sum / self._damping_count if self._damping_count else math.nan
-        return mean_hz, self.lowest_hz, self.highest_hz, damping, self.from_s, self.to_s
 
 
 @dataclass
 class Summary:
-    """Of settled values only. It is small, whatever the length of the record."""
+    """It is small, whatever the length of the record."""
 
     title: str
     lines: list[str] = field(default_factory=list)  # what was read, and as what
     problems: list[str] = field(default_factory=list)
     exit_code: int = 0
-    tracks: dict[int, Track] = field(default_factory=dict)
+    table: list[TableMode] = field(default_factory=list)
+    unattached_names: list[NamedMode] = field(default_factory=list)
+    from_s: dict[int, float] = field(default_factory=dict)  # each mode's first settled value
+    to_s: dict[int, float] = field(default_factory=dict)  # and its last
     events: Counter[str] = field(default_factory=Counter)
     first_alarms: list[Event] = field(default_factory=list)
     errors: dict[str, tuple[float, int]] = field(default_factory=dict)  # sum of squares, count
@@ -62,9 +40,8 @@ class Summary:
         for result in results:
             if isinstance(result, Modes) and result.kind == "settled":
                 for mode in result.modes:
-                    if mode.mode not in self.tracks:
-                        self.tracks[mode.mode] = Track()
-                    self.tracks[mode.mode].add(result.time_s, mode)
+                    self.from_s.setdefault(mode.mode, result.time_s)
+                    self.to_s[mode.mode] = result.time_s
             elif isinstance(result, Event):
                 self.events[result.kind] += 1
                 if result.kind == "alarm" and len(self.first_alarms) < SHOWN_ALARMS:
@@ -79,26 +56,15 @@ class Summary:
         self.problems.append(str(error))
         self.exit_code = max(self.exit_code, exit_code)
 
-    def by_frequency(self) -> list[tuple[int, Track]]:
-        return sorted(self.tracks.items(), key=lambda item: item[1].figures())
-
-    def rows(self) -> list[list[str]]:
-        rows = []
-        for mode, track in self.by_frequency():
-            *frequencies, damping, from_s, to_s = track.figures()
-            label = f"{mode} {track.name or ''}".strip()
-            times = f"{from_s:.1f}", f"{to_s:.1f}"
-            rows.append(
-                [label, *(f"{f:#.4g}" for f in frequencies), f"{100 * damping:.2f}", *times]
-            )
-        return rows
-
 
 def print_findings(summary: Summary) -> None:
-    if summary.tracks:
-        print_table(HEADINGS, summary.rows())
+    if summary.table:
+        print_table(HEADINGS, map(terminal_cells, summary.table))
+        say(KEY)
     else:
         say("No mode was found. The report shows the spectrum, and why poles were rejected.")
+    for named in summary.unattached_names:
+        say(f"No mode near {named.near_hz:g} Hz took the name {named.name!r}.")
     if summary.errors:
         rmse = (f"{name} {math.sqrt(s / n):.4g}" for name, (s, n) in summary.errors.items())
         say(f"Prediction RMSE: {', '.join(rmse)}")
@@ -112,21 +78,24 @@ def print_archive(summaries: Sequence[Summary]) -> None:
     rows = (
         [summary.title, *row]
         for summary in summaries
-        for row in summary.rows() or [["failed" if summary.problems else "none"]]
+        for row in [*map(terminal_cells, summary.table)]
+        or [["failed" if summary.problems else "none"]]
     )
     print_table(("File", *HEADINGS), rows)
+    if any(summary.table for summary in summaries):
+        say(KEY)
 
 
 def write_archive(summaries: Sequence[Summary], path: Path) -> None:
     with open_csv(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(header := COLUMNS.split(","))
+        writer = csv.DictWriter(file, COLUMNS.split(","), lineterminator="\n")
+        writer.writeheader()
         for summary in summaries:
-            title = safe_text(summary.title)
-            for mode, track in summary.by_frequency():
-                writer.writerow(
-                    [title, mode, safe_text(track.name), *map(figure, track.figures()), ""]
-                )
-            if not summary.tracks:
+            title = {"file": safe_text(summary.title)}
+            for mode in summary.table:
+                from_s, to_s = summary.from_s.get(mode.mode), summary.to_s.get(mode.mode)
+                times = {"from_s": figure(from_s), "to_s": figure(to_s)}
+                writer.writerow(title | csv_cells(mode) | times)
+            if not summary.table:
                 problem = safe_text(" ".join(summary.problems) or "No mode was found.")
-                writer.writerow([title, *[""] * (len(header) - 2), problem])
+                writer.writerow(title | {"problem": problem})

@@ -19,6 +19,7 @@ from modetrack.service import state
 from modetrack.service.history import HistoryReader
 from modetrack.service.logs import LimitedLog, configure_logs, log
 from modetrack.service.metrics import TOO_MANY_STREAMS, Metrics
+from modetrack.service.modal_tables import ModalTables
 from modetrack.service.server import Server, bind_http
 from modetrack.service.setup import Setup
 from modetrack.service.sockets import Sockets
@@ -74,6 +75,7 @@ class Daemon:
         self._tended_s = time.monotonic()
         self._log = LimitedLog(lines=1)
         self._board = Board()
+        self._tables = ModalTables(self._board)
         self._metrics = Metrics(self._streams, self._board, storage)
         self._metrics.subscriptions.set_function(lambda: len(sockets.subscriptions))
         # Known streams are listed at once, so that one which never comes back shows as silent.
@@ -228,6 +230,7 @@ class Daemon:
         for stream in self._spare_streams():
             if stream.idle_s > FORGET_AFTER_S:
                 self._forget(stream)
+        self._tables.tend(self._streams.values(), now_s)
         self._storage.streams = len(self._streams)
         self._list_saved_streams()
         self._relearn_on_request()

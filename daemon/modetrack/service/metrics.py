@@ -22,6 +22,8 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
     "frequency_std_hertz": (_MODE, "Standard deviation of the live frequency."),
     "compensated_frequency_hertz": (_MODE, "Live frequency at the baseline's mean context."),
     "damping_ratio": (_MODE, "Live damping as a share of critical."),
+    "mode_amplitude": (_MODE, "A mode's RMS at the response that moves most, in its unit."),
+    "mode_held": (_MODE, "1 while a mode is not heard, and its last values are carried over."),
     "mode_tracked": (_MODE, "1 while a mode is tracked, 0 once it is lost."),
     "mode_alarm": (_MODE, "1 while a mode's frequency is in alarm."),
     "mode_info": ((*_MODE, "name"), "A tracked mode's name from the settings."),
@@ -150,6 +152,8 @@ def _structure(stream: Stream, latest: Latest) -> Iterator[Sample]:
             yield "frequency_std_hertz", labels, mode.frequency_std_hz
             yield "compensated_frequency_hertz", labels, mode.compensated_hz
             yield "damping_ratio", labels, mode.damping_ratio
+            yield "mode_amplitude", labels, mode.amplitude
+            yield "mode_held", labels, mode.held
             yield "mode_info", (*labels, mode.name or ""), 1
     if layout := latest.layout:
         for channel in (*layout.responses, *layout.forces, *layout.context):

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from modetrack.results import Event, Result
+from modetrack.results import Event, Result, TableMode
+from modetrack.settings import NamedMode
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest
+from modetrack.web.table import describe_table
 from modetrack.web.timeline import Json
 
 
@@ -32,6 +34,12 @@ class Board:
     def set_alarms(self, stream: str, alarms: Iterable[Event]) -> None:
         """Those that are on. Events alone do not tell of one from before a restart."""
         self._posting(stream).alarms = {(alarm.mode, alarm.channel): alarm for alarm in alarms}
+
+    def set_table(self, stream: str, table: Sequence[TableMode], time_s: float | None) -> None:
+        self._posting(stream).table = describe_table(table, time_s)
+
+    def set_unattached_names(self, stream: str, names: Sequence[NamedMode]) -> None:
+        self._posting(stream).unattached_names = names
 
     def set_status(self, stream: str, **figures: float | str | None) -> None:
         """The page shows samples, lost_samples, lag_s, slowdown, silent, age_s and problem."""

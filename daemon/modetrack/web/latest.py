@@ -2,13 +2,14 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from modetrack.results import Errors, Event, Mode, Modes, Prediction, Result, Spectrum
+from modetrack.settings import NamedMode
 from modetrack.stage import Layout
 from modetrack.web.timeline import EVENT_FIELDS, Json, numbers
 
@@ -24,6 +25,8 @@ class Latest:
         self.live: Modes | None = None
         self.spectrum: Spectrum | None = None
         self.errors: Errors | None = None
+        self.table: Json | None = None
+        self.unattached_names: Sequence[NamedMode] = ()
         self.faults: dict[str | None, Event] = {}  # by channel
         self.alarms: dict[tuple[int | None, str | None], Event] = {}  # by mode and channel
         self._events: deque[Event] = deque(maxlen=RECENT_EVENTS)
@@ -55,6 +58,7 @@ class Latest:
             "rate_hz": layout and layout.rate_hz,
             "responses": layout.responses if layout else (),
             "modes": [describe_mode(mode) for mode in live.modes] if live else [],
+            "unattached_names": [named.model_dump() for named in self.unattached_names],
             "errors": errors and _describe_errors(errors),
             "alarms": [describe_event(event) for event in self.alarms.copy().values()],
             "faults": [describe_event(event) for event in self.faults.copy().values()],
@@ -69,6 +73,7 @@ class Latest:
             "units": dict(layout.units) if layout else {},
             "modes_time_s": live and live.time_s,
             "modes": [describe_mode(mode, with_shape=True) for mode in live.modes] if live else [],
+            "table": self.table,
             "spectrum": spectrum and _describe_spectrum(spectrum),
             "prediction": _describe_predictions(list(self._predictions), channel),
             "events": [describe_event(event) for event in self._events.copy()],
@@ -76,6 +81,7 @@ class Latest:
 
     def _adopt(self, layout: Layout) -> None:
         # The stages were rebuilt. They announce again the faults that still hold.
+        self.table = None
         self.layout, self.live, self.spectrum, self.errors = layout, None, None, None
         self.faults = {}
         self._predictions, self._predicted_samples = deque(), 0
@@ -108,6 +114,8 @@ def describe_mode(mode: Mode, *, with_shape: bool = False) -> Json:
         "frequency_std_hz": _finite(mode.frequency_std_hz),
         "damping_ratio": _finite(mode.damping_ratio),
         "compensated_hz": _finite(mode.compensated_hz),
+        "amplitude": _finite(mode.amplitude),
+        "held": mode.held,
     }
     return described | {"shape": numbers(mode.shape, digits=3)} if with_shape else described
 

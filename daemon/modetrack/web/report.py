@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum
-from modetrack.settings import StreamSettings
+from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum, TableMode
+from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest, describe_event, describe_mode
 from modetrack.web.page import report_page
+from modetrack.web.table import describe_table
 from modetrack.web.timeline import SUMMARY, TRACK_VALUES, Timeline, pack
 from modetrack_sources.block import Floats
 
@@ -54,7 +55,11 @@ class Report:
         if results:
             self._end_s = max(self._end_s, results[-1].issued_s)
 
-    def write(self, path: Path) -> None:
+    def write(
+        self, path: Path, table: Sequence[TableMode] = (), unattached: Sequence[NamedMode] = ()
+    ) -> None:
+        self._latest.table = describe_table(table, self._end_s)
+        self._latest.unattached_names = unattached
         timeline = self._timeline()
         shown = {int(mode) for rows in (timeline.settled, timeline.live) for mode in rows[:, 0]}
         modes = [describe_mode(self._modes[mode], with_shape=True) for mode in sorted(shown)]

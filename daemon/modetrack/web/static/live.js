@@ -151,6 +151,8 @@ function showStream() {
   $("facts").textContent = [...layoutFacts(latest), ...arrival].join(" · ");
   showLatest(latest, view, notices);
   showTiles();
+  const asOf = latest.table?.time_s == null ? "" : `Up to an hour, until ${view.clock.text(latest.table.time_s)}`;
+  showTable(latest, view, asOf, status ? "No mode has been followed for long enough." : "The history keeps no table.");
   if (!view.dragging) drawLatest(latest, view);
 }
 
@@ -161,6 +163,7 @@ function showTiles() {
     beside: `± ${significant(mode.frequency_std_hz && Z_95 * mode.frequency_std_hz, 2)}\u00a0Hz`,
     lines: [
       `Damping ${percent(mode.damping_ratio)}`,
+      `Amplitude ${significant(mode.amplitude, 3)}`,
       mode.compensated_hz && `Compensated ${hertz(mode.compensated_hz)}`,
     ],
     alarmed: isAlarmed(latest, mode),

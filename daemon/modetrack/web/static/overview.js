@@ -21,7 +21,8 @@ const healthPill = (stream) => pill(...HEALTHS[urgencyOf(stream)]);
 function streamRow(stream) {
   const { status, modes = [], errors } = stream;
   const chips = [...modes].sort(byFrequency).map((mode) =>
-    element("span", {}, dot(mode), mode.name && `${mode.name} `, whole(hertz(mode.frequency_hz))));
+    element("span", {}, dot(mode), mode.name && `${mode.name} `, whole(hertz(mode.frequency_hz)),
+      mode.held && " (held)"));
   const worst = quantile((errors?.channels ?? []).map((error) => error.relative_error), 1);
   const silence = status?.silent && element("small", {}, `for ${duration(status.age_s)}`);
   return element(

@@ -13,29 +13,32 @@ const EVENT_TONES = {
 
 function tile(mode, { value, beside, lines, alarmed, lost }, focus) {
   const attributes = {
-    class: `tile${alarmed ? " alarmed" : ""}${lost ? " lost" : ""}`,
+    class: `tile${alarmed ? " alarmed" : ""}${lost ? " lost" : ""}${mode.held ? " held" : ""}`,
     style: `--colour:${colourOf(mode.mode)}`,
     "data-mode": mode.mode,
     "aria-pressed": focus === mode.mode,
   };
+  const held = mode.held && pill("quiet", "Held");
   return element(
     "button", attributes,
-    element("span", { class: "label" }, dot(mode), nameOf(mode), alarmed && pill("bad", "Alarm")),
+    element("span", { class: "label" }, dot(mode), nameOf(mode), alarmed && pill("bad", "Alarm"), held),
     element("span", { class: "value" }, significant(value, 4), element("small", {}, ` ${beside}`)),
     ...lines.map((text) => text && element("small", {}, text)),
   );
 }
 
-/** Redraw for a new channel, width or focus. A click on a tile gives the focus or takes it away. */
+/** Redraw for a new channel, width or focus. A click on a mode gives the focus or takes it away. */
 function onViewChanged(view, redraw) {
-  $("modes").addEventListener("click", ({ target }) => {
-    const chosen = target.closest(".tile");
-    if (!chosen) return;
-    const mode = Number(chosen.dataset.mode);
-    view.focus = view.focus === mode ? null : mode;
-    redraw();
-    $("modes").querySelector(`[data-mode="${mode}"]`)?.focus();
-  });
+  for (const panel of [$("modes"), $("table")]) {
+    panel.addEventListener("click", ({ target }) => {
+      const chosen = target.closest("[data-mode]");
+      if (!chosen) return;
+      const mode = Number(chosen.dataset.mode);
+      view.focus = view.focus === mode ? null : mode;
+      redraw();
+      panel.querySelector(`[data-mode="${mode}"]`)?.focus();
+    });
+  }
   $("channel").addEventListener("change", redraw);
   let width = innerWidth; // a phone's height changes as it scrolls
   addEventListener("resize", () => width !== (width = innerWidth) && redraw());
@@ -107,6 +110,7 @@ function showLatest(latest, view, notices) {
     ...latest.alarms.map(since("bad", "Alarm")),
     ...latest.faults.slice(0, 3).map(since("warn", "Sensor fault")),
     ...notices,
+    ...latest.unattached_names.map(unattachedBanner),
   );
   const stored = (view.history?.errors ?? []).map(({ channel }) => channel);
   const channels = [...new Set([...latest.responses, ...stored])];

@@ -4,24 +4,6 @@
 const report = JSON.parse($("content").textContent);
 const view = { clock: RECORD_CLOCK, focus: null, range: null, drag: "zoom" };
 
-function showTiles() {
-  const { latest, history } = report;
-  const summaries = history.tracks.map((track) => {
-    const series = track.settled ?? track.live;
-    return { ...track, series, frequency_hz: quantile(series.frequency_hz, 0.5) };
-  });
-  const tiles = summaries.sort(byFrequency).map(({ series, ...mode }) => tile(mode, {
-    value: mode.frequency_hz,
-    beside: "Hz median",
-    lines: [
-      `${significant(quantile(series.lowest, 0), 4)} to ${hertz(quantile(series.highest, 1))}`,
-      `Damping ${percent(quantile(series.damping_ratio, 0.5))}`,
-    ],
-    alarmed: isAlarmed(latest, mode),
-  }, view.focus));
-  fill($("modes"), ...(tiles.length ? tiles : [empty("No mode was found in this record.")]));
-}
-
 function showSettings({ settings, latest }) {
   const used = { ...settings, channels: latest.responses, force: latest.forces, context: latest.context };
   const { expert, modes, ...general } = used;
@@ -36,7 +18,7 @@ function showSettings({ settings, latest }) {
 }
 
 function drawReport() {
-  showTiles();
+  showTable(report.latest, view, "The whole record", "No mode was found in this record.");
   drawHistory(report.history, view);
   drawLatest(report.latest, view, report.modes_at_end);
 }
