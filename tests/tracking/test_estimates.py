@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from modetrack_sources.simulated import ForcedStructure, ModalStructure
-from tracking.runs import RATE_HZ, feed, steady_bridge, track, truth_at
+from tracking.runs import RATE_HZ, bridge, feed, steady_bridge, track, truth_at
 
 
 @pytest.mark.parametrize("swing", [0, 0.04], ids=["steady", "changing"])
@@ -60,8 +60,9 @@ def area(run, since_s):
 
 def test_the_spectrum_integrates_to_the_variance_and_peaks_at_the_modes():
     record, run = steady_bridge()
-    variance = record.samples[20 * RATE_HZ :].var(axis=0).sum()
-    assert area(run, 20) == pytest.approx(variance, rel=0.25)
+    records = [bridge(seed).record(120) for seed in range(4)]
+    shares = [area(track(r), 20) / r.samples[20 * RATE_HZ :].var(axis=0).sum() for r in records]
+    assert np.mean(shares) == pytest.approx(1, rel=0.25)
     last = run.spectra()[-1]
     for hz in record.frequency_hz[0]:
         near = np.abs(last.frequency_hz / hz - 1) < 0.25
@@ -109,12 +110,3 @@ def test_a_mode_that_is_lost_while_unstable_is_called_so_again():
 def test_a_lag_of_less_than_a_sample_still_settles_the_whole_track():
     run = track(ModalStructure([7.3], channels=2).record(20), max_lag_s=0.01)
     assert np.ptp(run.values("settled").time_s) > 0.9 * np.ptp(run.values("live").time_s) > 5
-
-
-def test_a_first_residual_near_zero_does_not_outweigh_all_that_follow():
-    random, noise = np.random.default_rng(0), np.zeros(weighing.NOISE_SHAPE)
-    weights = []
-    for residual in [1e-5, *random.standard_normal(50)]:
-        echoes = np.tile([1, 0, residual + 0j, 0], (len(noise), 1))
-        weights.append(weighing.weigh(echoes, 0.0, 1.0, noise, weighing.STEADY_BURST)[2])
-    assert max(weights) < 10

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from modetrack import Block, Pipeline
+from modetrack.results import Modes
 from modetrack_sources.simulated import ModalStructure
 from tracking.runs import (
     BRIDGE_HZ,
@@ -28,12 +29,12 @@ def test_a_mode_that_appears_late_is_found():
 
 @pytest.mark.parametrize("seed", range(2))
 def test_modes_end_in_a_silence_and_return_under_their_old_identities(seed):
-    record = bridge(seed).record(220)
-    record.samples[2000:8500] = np.random.default_rng(seed).normal(0, 0.05, (6500, 6))
+    record = bridge(seed).record(380)
+    record.samples[2000:16_500] = np.random.default_rng(seed).normal(0, 0.05, (14_500, 6))
     run = track(record)
-    assert_one_track_per_mode(run, record, error=0.02, since_s=200)
+    assert_one_track_per_mode(run, record, error=0.02, since_s=360)
     assert len(run.events("mode_lost")) >= 3
-    assert run.medians_hz("live", 130, 170) == {}
+    assert run.medians_hz("live", 290, 330) == {}
 
 
 @pytest.mark.parametrize(("seed", "gap_s"), list(enumerate([5, 9, 19, 40, 200])))
@@ -111,3 +112,25 @@ def test_a_mode_that_returns_is_not_settled_twice_for_the_same_time():
     run = feed([hammered(BRIDGE_HZ, RATE_HZ, 25, 0.002)], rate_hz=RATE_HZ, max_lag_s=40)
     assert len(run.events("mode_found")) > 3
     assert all((np.diff(values.time_s) > 0).all() for values in run.tracks("settled").values())
+
+
+def test_a_restart_resumes_from_what_was_known():
+    same, first_errors = [], []
+    for seed in range(8):
+        structure = ModalStructure([1.8, 4.4], channels=3, rate_hz=20, seed=seed)
+        first, second = Pipeline(rate_hz=20), Pipeline(rate_hz=20)
+        before = feed([structure.record(300).samples], first).medians_hz(since_s=200)
+        second.restore({k: v for k, v in first.checkpoint().items() if "continuity" not in k})
+        after = feed([structure.record(60).samples], second).tracks("live")
+        same.append(after.keys() == before.keys())
+        first_errors += [abs(v.hz[0] / before[m] - 1) for m, v in after.items() if m in before]
+    assert all(same)
+    assert np.median(first_errors) < 0.005  # from 20 cycles alone, the bound is 1.1 %
+
+
+def test_a_mode_that_is_not_heard_is_marked_as_held():
+    record = bridge(level=lambda t: 1.0 * (t < 60), noise=0.1).record(110)
+    live = [modes for modes in track(record).of(Modes) if modes.kind == "live"]
+    held = [(modes.time_s, mode.held) for modes in live for mode in modes.modes]
+    assert np.mean([flag for time_s, flag in held if 20 < time_s < 60]) < 0.1
+    assert np.mean([flag for time_s, flag in held if time_s > 85]) > 0.7

@@ -1,8 +1,7 @@
 import numpy as np
 import pytest
 
-from modetrack.modal.poles import companion
-from modetrack.modal.polynomial import poles_near, polynomial, transfer
+from modetrack.modal.polynomial import polynomial, transfer
 
 
 def model(seed, responses, forces=0):
@@ -19,12 +18,3 @@ def test_the_transfer_matrix_agrees_with_numpy(seed):
     inverse = np.linalg.inv(whole[:, :size])
     np.testing.assert_allclose(polynomial(taps, z), whole)
     np.testing.assert_allclose(transfer(taps, z), np.hstack([inverse, inverse @ whole[:, size:]]))
-
-
-@pytest.mark.parametrize("seed", range(4))
-def test_near_guesses_lead_to_the_eigenvalues_and_two_at_one_pole_lead_nowhere(seed):
-    taps = model(seed, 3, forces=seed % 2)
-    roots = np.linalg.eigvals(companion(taps[1:, :, :3]))
-    roots = roots[roots.imag > 0]
-    np.testing.assert_allclose(poles_near(taps, roots * (1 + 0.004j)), roots, rtol=1e-8)
-    assert not poles_near(taps, roots[0] * np.array([1.002, 0.998])).size

@@ -14,7 +14,9 @@ from modetrack_sources.block import Floats
 def lagged_rows(series: Floats, lags: int) -> Floats:
     """A view of contiguous `series` whose rows each hold `lags` samples, the oldest first."""
     shape = len(series) - lags + 1, lags * series.shape[1]
-    return as_strided(series, shape, (series.shape[1] * series.itemsize, series.itemsize), writeable=False)
+    return as_strided(
+        series, shape, (series.shape[1] * series.itemsize, series.itemsize), writeable=False
+    )
 
 
 class LaggedMoments:

@@ -28,7 +28,9 @@ class ShiftedMoments:
         passed, u = len(rows) / self._window, np.arange(1 - len(rows), 1) / self._window
         ageing, factors = math.exp(-passed) * _shift(passed), np.exp(u) * u**POWERS
         scaled = (factors * weights)[:, None] * rows.T
-        self._moments = ageing @ self._moments + (scaled.reshape(-1, len(rows)) @ rows).reshape(3, -1)
+        self._moments = ageing @ self._moments + (scaled.reshape(-1, len(rows)) @ rows).reshape(
+            3, -1
+        )
         self._totals = ageing @ self._totals + factors @ (weights > 0)
 
     def centred(self) -> tuple[Floats, float]:

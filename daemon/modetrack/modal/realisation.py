@@ -16,10 +16,12 @@ from scipy.linalg.blas import dtrsm
 from scipy.linalg.lapack import dpotrf
 
 from modetrack.modal.poles import Complexes
-from modetrack.tracking.knobs import V
 from modetrack_sources.block import Floats
 
-SPARE_STATES = 2
+RIDGE, SLOPE_RIDGE = 0.05, 3.0  # in samples' worth of each regressor's own power
+MARGIN = 1.12  # over the edge of noise, which a finite record blurs
+SPARE_STATES = 2  # they take up the colour of the load and of the noise
+FADED = 2.0  # standard deviations of a correlation, to which noise's poles fade within the lags
 FLANKS = np.exp(np.linspace(-0.36, 0.36, 13))
 READ_AT = 0.5  # standard deviations of time after the window's centre
 
@@ -59,7 +61,9 @@ class Predictor:
         left = waves @ (self.taps[:, :, : len(shape)] @ shape)
         weakness = np.einsum("fn,nf->f", left.conj(), np.linalg.solve(self.covariance, left.T)).real
         middle = len(FLANKS) // 2
-        return float(min(weakness[:middle].max(), weakness[middle + 1 :].max()) / (weakness[middle] + 1e-300))
+        return float(
+            min(weakness[:middle].max(), weakness[middle + 1 :].max()) / (weakness[middle] + 1e-300)
+        )
 
     def contrast(self, angle: float, shape: Complexes) -> float:
         """Capon's spectrum along a shape, over its harmonic mean along all shapes."""
@@ -77,22 +81,27 @@ class Regression:
         coming, past, future = _columns(rows)
         order = np.concatenate([coming, past, past[: len(past) * (len(moments) > 1)], future])
         power = np.zeros(len(order), np.intp)
-        self._past, self._future = slice(len(coming), len(coming) + len(past)), slice(-len(future), None)
+        self._past, self._future = (
+            slice(len(coming), len(coming) + len(past)),
+            slice(-len(future), None),
+        )
         power[self._past.stop : -len(future)] = 1
         if len(moments) > 1:
             joint = moments[power[:, None] + power, order[:, None], order]
         else:
             joint = moments[0].take(order, axis=0).take(order, axis=1)
-        penalty = min(ridge, 1e30) * np.where(power, V.SLOPE_RIDGE, V.RIDGE) / count + 1e-12
+        penalty = min(ridge, 1e30) * np.where(power, SLOPE_RIDGE, RIDGE) / count + 1e-12
         joint.flat[:: len(order) + 1] += penalty * moments[0].diagonal()[order] + 1e-100
         self._factor, failed = dpotrf(joint.T, lower=1, overwrite_a=1)
         self.sound = not failed and math.isfinite(self._factor[-1, -1])
         if self.sound:
             known = slice(0, -len(future))
-            weights = dtrsm(1.0, self._factor[known, known], self._factor[self._future, known], side=1, lower=1)
+            weights = dtrsm(
+                1.0, self._factor[known, known], self._factor[self._future, known], side=1, lower=1
+            )
             self._direct, self._weights = weights[:, : len(coming)], weights[:, self._past]
             if len(moments) > 1:
-                self._weights = self._weights + V.READ_AT * weights[:, self._past.stop :]
+                self._weights = self._weights + READ_AT * weights[:, self._past.stop :]
 
     @classmethod
     def of(cls, rows: Rows, moments: Floats, count: float, ridge: float) -> "Regression | None":
@@ -117,10 +126,17 @@ class Regression:
         step[-size:] = self._weights[:size, own]
         poles, vectors = np.linalg.eig(step)
         upper = poles.imag > 0
-        spread = np.linalg.norm(np.linalg.solve(vectors + 1e-14 * np.eye(len(own)), self._factor[self._past, self._past][own])[upper], axis=1)
+        spread = np.linalg.norm(
+            np.linalg.solve(
+                vectors + 1e-14 * np.eye(len(own)), self._factor[self._past, self._past][own]
+            )[upper],
+            axis=1,
+        )
         shapes = (vectors[-size:, upper] * (2 * spread / math.sqrt(self.count))).T
-        edge = min(V.VAR_MARGIN * math.sqrt((size + 1) / self.count), 0.9)
-        return Realisation(poles[upper].astype(complex), shapes.astype(complex), np.abs(poles[upper]) ** past, edge)
+        edge = min(FADED * math.sqrt((size + 1) / self.count), 0.9)
+        return Realisation(
+            poles[upper].astype(complex), shapes.astype(complex), np.abs(poles[upper]) ** past, edge
+        )
 
     def realise(self) -> Realisation:
         size, factor = self.rows.size, self._factor
@@ -131,10 +147,12 @@ class Regression:
         correlations = np.sqrt(squares[::-1].clip(min=0))
         # Wachter's edge of the canonical correlations between two sets of noise.
         a, b = (min(side / self.count, 0.45) for side in white.shape)
-        edge = math.tanh(V.MARGIN * math.atanh(math.sqrt(a * (1 - b)) + math.sqrt(b * (1 - a))))
+        edge = math.tanh(MARGIN * math.atanh(math.sqrt(a * (1 - b)) + math.sqrt(b * (1 - a))))
         order = int(np.count_nonzero(correlations > edge))
         if not order or failed:
-            return Realisation(np.empty(0, complex), np.empty((0, size), complex), np.empty(0), edge)
+            return Realisation(
+                np.empty(0, complex), np.empty((0, size), complex), np.empty(0), edge
+            )
         order = min(order + SPARE_STATES, len(white) - size, white.shape[1])
         seen = future @ (directions[:, : -order - 1 : -1] * correlations[:order])
         poles, vectors = np.linalg.eig(np.linalg.lstsq(seen[:-size], seen[size:])[0])

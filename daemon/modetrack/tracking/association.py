@@ -6,11 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from modetrack.modal.poles import Complexes
+from modetrack.modal.shapes import assurance
+from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
 
 SPACING = 0.25  # in ln f: about how far an unrelated mode would lie
+LEAST_WIDTH = 0.003
 LEAP = 0.04  # the scale of what a mode does while nobody hears it
 SHAPE_ERROR, UNRELATED = 0.03, 0.5  # one less the MAC, of the same mode and of another
+OVERWHELMING = 0.999  # of a shape's length, in one channel
 TELLING_CHANNELS = 5  # more add little, since real shapes are smooth
 
 
@@ -20,6 +24,11 @@ class Estimate(NamedTuple):
     width: float  # of its peak, and its standard deviation
     shape: Complexes
     unheard: bool = False
+
+
+def estimate_of(track: Track, *extent: float) -> Estimate:
+    low, high = extent or (track.value, track.value)
+    return Estimate(low, high, abs(track.damping) + track.deviation + LEAST_WIDTH, track.shape)
 
 
 def sameness(a: Estimate, b: Estimate, scale: Floats) -> float:
@@ -33,8 +42,13 @@ def sameness(a: Estimate, b: Estimate, scale: Floats) -> float:
     if near < -8:
         return near
     x, y = a.shape / scale, b.shape / scale
-    mac = abs(np.vdot(x, y)) ** 2 / (np.vdot(x, x).real * np.vdot(y, y).real + 1e-300)
-    freedom = min(np.count_nonzero(x * y), TELLING_CHANNELS) - 1
+    if a.unheard or b.unheard:  # one sensor may since have changed its unit
+        ruled = [np.abs(z).max() > OVERWHELMING * np.linalg.norm(z) for z in (x, y)]
+        if len(x) > 2 and sum(ruled) == 1:
+            odd = np.abs(x if ruled[0] else y).argmax()
+            x[odd] = y[odd] = 0
+    mac = assurance(x, y)
+    freedom = min(int(np.count_nonzero(x * y)), TELLING_CHANNELS) - 1
     alike = max(freedom, 0) / 2 * math.log(UNRELATED / (1 - mac + SHAPE_ERROR))
     return near + alike if mac > UNRELATED else -math.inf
 

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from modetrack.conditioning.cascade import Cascade
 from modetrack.modal.poles import Complexes
+from modetrack.tracking.gains import CLOCK, RESONATOR, Filter
 from modetrack.tracking.identifier import Identifier
-from modetrack.tracking.knobs import V
 from modetrack.tracking.levels import Levels
 from modetrack.tracking.readings import LEAST_DAMPING
-from modetrack.tracking.resonators import CLOCK, ESTIMATES, RESONATOR, Filter, demodulate
+from modetrack.tracking.resonators import ESTIMATES, demodulate
 from modetrack.tracking.state import FORCE_LAGS, TRACK
 from modetrack.tracking.subspace import Subspace
 from modetrack.tracking.track import Role, Track
@@ -19,20 +19,23 @@ from modetrack_sources.block import Floats
 
 NEVER, NOBODY = np.empty(0), np.zeros(1, TRACK)
 RUN_IN = 32  # samples, in which a new filter finds its states
+ANCHORED_SHAPE = 5e-4  # the variance of a shape from a long window
 AUDIBLE = 1.2 * math.pi  # the halving filter lets no higher angle through
 
 
 class Demodulators:
-    """Those of all levels. The `leader` is the mode that tells most, whose drift others may share."""
+    """Those of all levels. The `leader` is the mode that tells most; others may share its drift."""
 
-    def __init__(self, cascade: Cascade, levels: Levels, identifiers: dict[int, Identifier]) -> None:
+    def __init__(
+        self, cascade: Cascade, levels: Levels, identifiers: dict[int, Identifier]
+    ) -> None:
         self._cascade, self._levels, self._identifiers = cascade, levels, identifiers
         self._each: dict[int, Demodulator] = {}
         self._reshaped: dict[Track, Complexes] = {}
         self.leader: Track | None = None
 
     def advance(self, instants: Floats) -> dict[Track, Floats]:
-        """Take in the new samples. Returns each track's (instant, figure) as known at `instants`."""
+        """Take in the new samples. Returns each track's estimates as known at `instants`."""
         known: dict[Track, Floats] = {}
         for each in sorted(self._each.values(), key=lambda each: self.leader not in each.own):
             known.update(zip(each.own, each.run(len(each.own), instants, self.leader), strict=True))
@@ -46,7 +49,9 @@ class Demodulators:
         self._reshaped[track] = shape
 
     def are_stale(self) -> bool:
-        outdated = (each.subspace is not self._identifiers[n].subspace for n, each in self._each.items())
+        outdated = (
+            each.subspace is not self._identifiers[n].subspace for n, each in self._each.items()
+        )
         return bool(self._reshaped) or any(outdated)
 
     def share(self) -> None:
@@ -61,7 +66,11 @@ class Demodulators:
             present, own = self._each.get(level), {t for t in tracks if t.level == level}
             if not own:
                 self._each.pop(level, None)
-            elif present and (present.subspace, {*present.own}, present.guests) == (identifier.subspace, own, self._guests(level, tracks)):
+            elif present and (present.subspace, {*present.own}, present.guests) == (
+                identifier.subspace,
+                own,
+                self._guests(level, tracks),
+            ):
                 present.retune()
             else:
                 self._each[level] = self._build(level, [], tracks)
@@ -80,13 +89,25 @@ class Demodulators:
 
     def _guests(self, level: int, tracks: list[Track]) -> list[Track]:
         highest = math.log(AUDIBLE / self._levels.angle(level, 0.0))
-        return [t for t in tracks if t.level != level and t.role is not Role.TRIAL and t.value < highest]
+        return [
+            t for t in tracks if t.level != level and t.role is not Role.TRIAL and t.value < highest
+        ]
 
     def _build(self, level: int, new: list[Track], tracks: list[Track]) -> "Demodulator":
         subspace, own = self._identifiers[level].subspace, [t for t in tracks if t.level == level]
         assert subspace
         rate_hz, guests = self._levels.rate_hz, self._guests(level, tracks)
-        return Demodulator(self._cascade, level, rate_hz, subspace, new, own, guests, self._each.get(level), self.leader)
+        return Demodulator(
+            self._cascade,
+            level,
+            rate_hz,
+            subspace,
+            new,
+            own,
+            guests,
+            self._each.get(level),
+            self.leader,
+        )
 
 
 class Demodulator:
@@ -114,12 +135,14 @@ class Demodulator:
         if earlier:
             change = subspace.reduce @ earlier.subspace.lift
             noise = change @ earlier._filter.noise @ change.T
-            noise += 1e-3 * np.trace(noise) / size * np.eye(size) * (subspace is not earlier.subspace)
+            noise += (
+                1e-3 * np.trace(noise) / size * np.eye(size) * (subspace is not earlier.subspace)
+            )
         else:
             series = self._series(count)[0][:, :size]
             series = series[1:] - subspace.emphasis * series[:-1]
-            noise = V.NOISE0 * series.T @ series / len(series)
-        self._filter = kalman = Filter(
+            noise = 0.1 * series.T @ series / len(series)
+        kalman = Filter(
             np.array([(0, 1, level, rate_hz, subspace.emphasis)], CLOCK),
             np.zeros(len(members), RESONATOR),
             np.zeros((len(members), size), complex),
@@ -132,9 +155,12 @@ class Demodulator:
             1e4 * np.eye(inputs),
             np.zeros((2 * len(self.own), inputs), complex),
         )
+        self._filter: Filter = kalman
         self._tune(members, 0)
         sizes = np.array([track.shape for track in members]) @ subspace.reduce.T
-        kalman.resonators["power"] = np.square(np.linalg.norm(sizes, axis=1) * self._emphases()) + 1e-100
+        kalman.resonators["power"] = (
+            np.square(np.linalg.norm(sizes, axis=1) * self._emphases()) + 1e-100
+        )
         kalman.covariance.flat[:: states + 1] = kalman.resonators["power"].repeat(2)
         self._physical_shapes()
         self._states["turn"] = np.exp(1j * kalman.resonators["angle"][: len(self.own)])
@@ -150,10 +176,22 @@ class Demodulator:
             track.place(self._states[n : n + 1])
 
     def run(self, active: int, instants: Floats, leader: Track | None) -> Floats:
-        stop, estimates = self._cascade.count >> self._level, np.empty((active, len(instants), ESTIMATES))
+        stop, estimates = (
+            self._cascade.count >> self._level,
+            np.empty((active, len(instants), ESTIMATES)),
+        )
         if stop > self._done or len(instants):
             leaders = leader.row if leader else NOBODY
-            demodulate(self._filter, self._states, active, leaders, *self._series(stop), self._done, instants, estimates)
+            demodulate(
+                self._filter,
+                self._states,
+                active,
+                leaders,
+                *self._series(stop),
+                self._done,
+                instants,
+                estimates,
+            )
             self._done = stop
         return estimates
 
@@ -163,12 +201,14 @@ class Demodulator:
             if track in reshaped and (own := self.subspace.reduce @ reshaped[track]).any():
                 old = self._filter.shapes[n]  # its phase must stay that of the resonator's state
                 old[:] = own / np.linalg.norm(own) * np.exp(1j * np.angle(np.vdot(own, old)))
-                track.state["shape_variance"] = V.SHAPE_VAR * 0.1
+                track.state["shape_variance"] = ANCHORED_SHAPE
         absent = np.isinf(self.subspace.scale)
         for track, shape in zip(self.own, self._physical_shapes(), strict=True):
             if absent.any():
                 old, new = self.subspace.reduce @ track.shape, self.subspace.reduce @ shape
-                shape[absent] = track.shape[absent] * (np.vdot(old, new) / (np.vdot(old, old).real + 1e-300))
+                shape[absent] = track.shape[absent] * (
+                    np.vdot(old, new) / (np.vdot(old, old).real + 1e-300)
+                )
             track.shape = shape
 
     def retune(self) -> None:
@@ -177,15 +217,21 @@ class Demodulator:
 
     def _tune(self, tracks: list[Track], first: int) -> None:
         resonators = self._filter.resonators[first:]
-        values, dampings, variances = np.array([(t.state["now"], t.state["damping"], t.state["variance"]) for t in tracks]).T
+        values, dampings, variances = np.array(
+            [(t.state["now"], t.state["damping"], t.state["variance"]) for t in tracks]
+        ).T
         resonators["angle"] = angles = self._scale * np.exp(values)
         resonators["damping"] = dampings = np.maximum(dampings, LEAST_DAMPING)
-        resonators["deviation"], resonators["pole"] = np.sqrt(variances), np.exp(angles * (1j - dampings))
+        resonators["deviation"], resonators["pole"] = (
+            np.sqrt(variances),
+            np.exp(angles * (1j - dampings)),
+        )
         shapes = np.array([track.shape for track in tracks]) @ self.subspace.reduce.T
         self._filter.shapes[first:] = shapes / (np.linalg.norm(shapes, axis=1)[:, None] + 1e-300)
 
     def _emphases(self) -> Floats:
-        return np.abs(1 - self.subspace.emphasis * np.exp(1j * self._filter.resonators["angle"]))
+        turns: Complexes = np.exp(1j * self._filter.resonators["angle"])
+        return np.abs(1 - self.subspace.emphasis * turns)
 
     def _physical_shapes(self) -> Complexes:
         """The own tracks', each as long as its RMS times root two. It renews their gains too."""
@@ -196,4 +242,6 @@ class Demodulator:
         return physical
 
     def _series(self, stop: int) -> tuple[Floats, NDArray[np.int64]]:
-        return self._cascade.projected(self._level, self._done - FORCE_LAGS, stop, self.subspace.projection)
+        return self._cascade.projected(
+            self._level, self._done - FORCE_LAGS, stop, self.subspace.projection
+        )

@@ -4,7 +4,6 @@ The recent window has the slope and few lags, and finds what is new or moves fas
 many lags and a reduced rank, and finds weak and close modes. It starts again after each stretch.
 """
 
-import copy
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -15,7 +14,6 @@ from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.modal.poles import Complexes
 from modetrack.modal.realisation import Predictor, Realisation, Regression
 from modetrack.settings import Expert
-from modetrack.tracking.knobs import V
 from modetrack.tracking.memory import Memory
 from modetrack.tracking.subspace import Subspace, choose_subspace
 from modetrack.tracking.windows import REFILLED, LongWindow, RecentWindow
@@ -23,6 +21,11 @@ from modetrack.tracking.windows import REFILLED, LongWindow, RecentWindow
 FIRST, FIRST_LONG, STRETCH = 24, 256, 2**15  # samples before each window's first fit, and its last
 LOWEST_ANGLE, HIGHEST_ANGLE, TOP_ANGLE = 0.1 * math.pi, 0.8 * math.pi, 0.95 * math.pi
 MOST_DAMPING = 0.15
+WINDOW, YOUNG = 256, 200  # samples in the recent window, and until which it is rough
+PROMINENCE, CONTRAST = 3.0, 12.0  # more than the ripple of a model of coloured noise
+NARROW, BROAD, FEW_LAGS = 0.0075, 0.06, 8  # no filter's edge is as narrow; many are as broad
+DRIVEN = 0.6  # evidence a sample; the poles of a force's edges and distortion have less
+UNSEEN = 0.004  # in ln f: what a remembered mode has likely moved
 
 
 @dataclass(slots=True, eq=False)
@@ -37,7 +40,7 @@ class Pole:
     variance: float = math.inf  # the Cramer-Rao bound on its value, and on its damping
     evidence: float = 0.0  # the log-likelihood ratio to the best that noise gives
     long: bool = False
-    recalled: bool = False
+    driven: bool = False  # a measured input shows it so well that it need not be heard
     vouched: bool = False  # it is known to be more than noise
     taken: bool = False  # by a track
     doubled: bool = False  # it lies where a track has been
@@ -73,7 +76,7 @@ class Identifier:
         self._cascade, self._responses, self._pins, self._close = cascade, responses, pins, close
         self._recent: RecentWindow | None = None
         self._long: LongWindow | None = None
-        self._long_due, self._absent, self._afresh = FIRST_LONG, b"", True
+        self._long_due, self._absent, self._afresh = float(FIRST_LONG), b"", True
 
     @property
     def count(self) -> int:
@@ -91,23 +94,29 @@ class Identifier:
             self.due = min(self.due, self._search_due)
 
     def run(self, patience: float) -> Search:
-        """Take in the new samples. Searches lie at most `patience` of the stream's samples apart."""
+        """Take in the new samples. A search is due within `patience` of the stream's samples."""
         count, search = self.count, Search()
         if count >= self._search_due:
             self._review_subspace()
             wait = self.age // (4 if self.age < FIRST_LONG else 2)
             wait = min(max(wait, FIRST // 4), max(int(patience) >> self.level, FIRST_LONG))
-            grid = 2 ** int(math.log2(wait)) if self.age > FIRST_LONG else 1  # so levels wake together
+            grid = (
+                2 ** int(math.log2(wait)) if self.age > FIRST_LONG else 1
+            )  # so levels wake together
             self._search_due = (count + wait) // grid * grid
             search = self._search_recent()
         self.due = min(self._search_due, count // REFILLED * REFILLED + REFILLED)
         if self.subspace and count >= FIRST_LONG and not self._pins.window_s:
             if not self._long:
                 self.stretch_start = max(self.stretch_start, count - REFILLED)
-                self._long = LongWindow(self._cascade, self.level, self.subspace, self._pins, self.stretch_start)
+                self._long = LongWindow(
+                    self._cascade, self.level, self.subspace, self._pins, self.stretch_start
+                )
             self._long.extend(self.predictor)
             if self._long.count >= self._long_due:
-                self._long_due = min(V.GROW * self._long.count, STRETCH)
+                self._long_due = min(
+                    self._long.count * (1.3 if self.subspace.inputs else 2), STRETCH
+                )
                 search.long = self._long_poles(self._long)
             if self._long.count >= STRETCH:
                 self._end_stretch(search.long)
@@ -120,13 +129,30 @@ class Identifier:
     def recalled(self, memory: Memory) -> Pole | None:
         """A remembered mode as a pole, if this level can hear it."""
         assert self.subspace
-        angle, own = 2 * math.pi * math.exp(memory.value) / self.rate_hz, self.subspace.reduce @ memory.shape
+        angle, own = (
+            2 * math.pi * math.exp(memory.value) / self.rate_hz,
+            self.subspace.reduce @ memory.shape,
+        )
         if not (self._hears(angle) and own.any()):
             return None
-        along = self._cascade.recent(self.level, FIRST)[:, : self._responses] @ self.subspace.reduce.T @ own.conj()
+        along = (
+            self._cascade.recent(self.level, FIRST)[:, : self._responses]
+            @ self.subspace.reduce.T
+            @ own.conj()
+        )
         shape = memory.shape * (np.std(along) / np.vdot(own, own).real)
-        deviation = math.hypot(memory.deviation, V.RECALL_SD)
-        return Pole(memory.value, angle, memory.damping, shape, self.age, deviation, V.RECALL_CALM / (1 + (deviation / 0.01) ** 4), recalled=True, vouched=True)
+        deviation = math.hypot(memory.deviation, UNSEEN)
+        calm_cycles = 100 / (1 + (deviation / 0.01) ** 4)  # if it was calm then
+        return Pole(
+            memory.value,
+            angle,
+            memory.damping,
+            shape,
+            self.age,
+            deviation,
+            calm_cycles,
+            vouched=True,
+        )
 
     def shows_peak(self, value: float, shape: Complexes, damping: float) -> bool:
         """While the recent window is too short to show one, a shape that stands out will do."""
@@ -134,8 +160,10 @@ class Identifier:
             return False
         own = (self.subspace.reduce @ shape)[: len(self.predictor.covariance)]
         angle = 2 * math.pi * math.exp(value) / self.rate_hz
-        young = self.age < V.YOUNG_AGE and self.predictor.contrast(angle, own) > V.CONTRAST
-        return young or damping < V.SHARPEST and self.predictor.prominence(angle, own) > V.PROM_RECENT
+        if self.age < YOUNG and self.predictor.contrast(angle, own) > CONTRAST:
+            return True
+        least = PROMINENCE * (1.5 + 2 * FIRST / self.age)  # few samples make peaks by chance
+        return damping < BROAD and self.predictor.prominence(angle, own) > least
 
     def _hears(self, angle: float) -> bool:
         return LOWEST_ANGLE < angle < (HIGHEST_ANGLE if self.level else TOP_ANGLE)
@@ -164,8 +192,10 @@ class Identifier:
         if not self.subspace:
             return Search()
         if not self._recent:
-            window = max(self._pins.window_s * self.rate_hz, 4.0) if self._pins.window_s else V.WINDOW
-            self._recent = RecentWindow(self._cascade, self.level, self.subspace, self._pins, self._since, window)
+            window = max(self._pins.window_s * self.rate_hz, 4.0) if self._pins.window_s else WINDOW
+            self._recent = RecentWindow(
+                self._cascade, self.level, self.subspace, self._pins, self._since, window
+            )
         if not (regression := self._recent.fit()):
             return Search()
         self.predictor = regression.predictor(self._recent.power)
@@ -178,27 +208,42 @@ class Identifier:
             return []
         poles = self._screen(regression.realise(), regression, window.power, long=True)
         predictor, reduce = regression.predictor(1.0), window.subspace.reduce
+        rough = regression.rows.past < FEW_LAGS
         for pole in poles:
-            broad = pole.damping > V.BROAD / 4 or regression.rows.past < 8
-            if broad and not pole.reason and predictor.prominence(pole.angle, reduce @ pole.shape) < V.PROM:
+            doubted = not pole.reason and (pole.damping > NARROW or rough or window.subspace.inputs)
+            if doubted and predictor.prominence(pole.angle, reduce @ pole.shape) < PROMINENCE * (
+                1 + rough
+            ):
                 pole.reason = "it makes no peak"
+            clear = pole.evidence > DRIVEN * pole.samples and pole.damping > 0 and not rough
+            pole.driven = bool(window.subspace.inputs and clear)
+            pole.vouched = pole.driven or not window.subspace.inputs
         return poles
 
-    def _screen(self, found: Realisation, fit: Regression, power: float, *, long: bool = False) -> list[Pole]:
+    def _screen(
+        self, found: Realisation, fit: Regression, power: float, *, long: bool = False
+    ) -> list[Pole]:
         assert self.subspace
         shapes = math.sqrt(power) * found.shapes @ self.subspace.lift[:, : fit.rows.size].T
         roots, poles, count = np.log(found.poles).tolist(), [], int(fit.count)
-        for root, shape, correlation in zip(roots, shapes, found.correlations.tolist(), strict=True):
+        for root, shape, correlation in zip(
+            roots, shapes, found.correlations.tolist(), strict=True
+        ):
             angle, damping = root.imag, -root.real / root.imag
-            if not (self._hears(angle) and abs(damping) < 3 * MOST_DAMPING and 0 < np.abs(shape).max() < 1e150):
+            if not (
+                self._hears(angle)
+                and abs(damping) < 3 * MOST_DAMPING
+                and 0 < np.abs(shape).max() < 1e150
+            ):
                 continue
             value = math.log(angle * self.rate_hz / (2 * math.pi))
-            deviation = math.hypot(V.PRIOR_SD * min(100 / count, 1) ** 0.5, min(V.PRIOR_Z * damping, 0.1))
+            deviation = math.hypot(0.2 / math.sqrt(max(count, 100)), 0.4 * damping)
             poles.append(pole := Pole(value, angle, damping, shape, count, deviation, long=long))
-            pole.calm_cycles = (1 if long else V.RC) * count * angle / (2 * math.pi)
+            pole.calm_cycles = long * count * angle / (2 * math.pi)
             pole.variance = max(damping, 1 / count) / (count * angle * correlation**2 + 1e-9)
+            pole.variance *= 1 + (REFILLED / count) ** 2  # a short window is mostly its edges
             pole.evidence = count * math.log((1 - found.edge**2) / max(1 - correlation**2, 1e-9))
-            if abs(damping) > (MOST_DAMPING if long else V.TRY_DAMPING):
+            if abs(damping) > (MOST_DAMPING if long else 2 * MOST_DAMPING):
                 pole.reason = "it is too heavily damped"
             elif correlation < found.edge:
                 pole.reason = "it stands no higher than noise does"

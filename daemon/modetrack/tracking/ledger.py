@@ -10,11 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from modetrack.tracking.identifier import Pole
-from modetrack.tracking.knobs import V
 from modetrack.tracking.state import State
 from modetrack_sources.block import Floats
 
 SURELY = 3.0  # standard deviations by which a value must stray to widen the range
+TRACK_SCATTER, POLE_SCATTER = 2.0, 1.5  # variances, over the Cramer-Rao bound
+BIAS, DAMPING_BIAS = 0.06, 0.2  # a track's, as shares of its damping
+LITTLE = 100.0  # information
+SMEAR = 0.012  # the pole's variance, over the square of how far the mode mostly strayed
+MOST_BATCHES, MOST_VALUES = 16, 512
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,44 +28,58 @@ class Verdict:
     damping: float
     damping_variance: float
     own_damping: float  # from the track alone
-    trust: float  # in the pole, from 0 to 1
+    is_calm: bool  # so that the pole counts
+    strayed: float  # in ln f, for most of the time
 
 
 class Ledger:
-    """It opens at the position `start`, and adds up the settled values that were heard."""
+    """It opens at the position `start`, and keeps a sample of the settled values."""
 
     def __init__(self, start: int, state: State) -> None:
         self.start, self.heard, self.low, self.high = start, 0.0, math.inf, -math.inf
         self._opening = state["total"].item()
-        self._sums = np.zeros((2, 4))  # by time and by precision: 1, value, its square, power
+        self._values: list[Floats] = []  # each (instant, figure): value, variance, amplitude
+        self._every, self._skip = 1, 0
 
     @property
     def power(self) -> float:
-        return float(self._sums[0, 3] / self._sums[0, 0])
+        return float(np.mean(np.concatenate(self._values)[:, 2] ** 2))
 
-    def add(self, estimates: Floats, samples: float) -> None:
-        value, variance, amplitude, _ = estimates[estimates[:, 3] == 0].T
-        if len(value):
-            ones, margin = np.ones(len(value)), SURELY * np.sqrt(variance)
-            self._sums += np.array([ones, 1 / variance]) @ np.array([ones, value, value**2, amplitude**2]).T
-            self.heard += samples * len(value)
-            self.low = min(self.low, (value + margin).min())
-            self.high = max(self.high, (value - margin).max())
+    def add(self, heard: Floats, samples: float) -> None:
+        if len(heard):
+            margin = SURELY * np.sqrt(heard[:, 1])
+            self.low = min(self.low, (heard[:, 0] + margin).min())
+            self.high = max(self.high, (heard[:, 0] - margin).max())
+            self.heard += samples * len(heard)
+            self._values.append(heard[self._skip :: self._every].copy())
+            self._skip = (self._skip - len(heard)) % self._every
+        if len(self._values) > MOST_BATCHES:
+            self._values = [values := np.concatenate(self._values)]
+            if len(values) > MOST_VALUES:
+                self._values, self._every = [values[::2]], 2 * self._every
 
     def verdict(self, state: State, pole: Pole | None) -> Verdict | None:
         information, _, damping = np.subtract(state["total"].item(), self._opening).tolist()
-        if not (self.heard and information > 0):
+        if not self.heard:
             return None
-        (count, total, _, _), (precision, first, second, _) = self._sums.tolist()
-        value, damping = total / count, damping / information
-        variance = V.T_TRACK / information + (V.T_BIAS * damping) ** 2
-        damping_variance = V.T_TRACK / information + (V.T_DBIAS * damping) ** 2
-        if not pole:
-            return Verdict(value, variance, damping, damping_variance, damping, 0.0)
-        smear = V.T_SMEAR * max(second / precision - (first / precision) ** 2 - V.T_LESS * count / precision, 0)
-        value, variance, _ = _blend(value, variance, pole.value, V.T_POLE * pole.variance + smear)
-        *blended, trust = _blend(damping, damping_variance, pole.damping, V.T_DPOLE * pole.variance + smear)
-        return Verdict(value, variance, blended[0], blended[1], damping, trust)
+        # A stretch that has told little of the damping leaves it as it was.
+        information, damping = information + LITTLE, damping + LITTLE * float(state["damping"])
+        values, variances = np.concatenate(self._values).T[:2]
+        value, damping = float(values.mean()), damping / information
+        variance = TRACK_SCATTER / information + (BIAS * damping) ** 2
+        damping_variance = TRACK_SCATTER / information + (DAMPING_BIAS * damping) ** 2
+        if not pole or pole.damping < 0:
+            return Verdict(value, variance, damping, damping_variance, damping, False, math.inf)
+        strays = np.sort((values - np.median(values)) ** 2 - variances)
+        strayed = math.sqrt(max(strays[int(0.8 * len(strays))], 0))
+        smear = SMEAR * strayed**2
+        value, variance, _ = _blend(
+            value, variance, pole.value, POLE_SCATTER * pole.variance + smear
+        )
+        *blended, trust = _blend(
+            damping, damping_variance, pole.damping, POLE_SCATTER * pole.variance + smear
+        )
+        return Verdict(value, variance, blended[0], blended[1], damping, trust > 0.25, strayed)
 
 
 def _blend(a: float, a_variance: float, b: float, b_variance: float) -> tuple[float, float, float]:

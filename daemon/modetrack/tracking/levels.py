@@ -7,12 +7,12 @@ samples, which a mode that moves fast cannot afford.
 import math
 
 from modetrack.tracking.identifier import HIGHEST_ANGLE
-from modetrack.tracking.knobs import V
 from modetrack.tracking.track import Track
 from modetrack_sources.errors import InputError
 
 MOVE_DOWN, MOVE_UP = 0.66 * math.pi, 0.78 * math.pi  # angles per sample, with room between them
 DELAY = 2.5  # samples of a level, by which it lags
+LATE = 0.005  # in ln f: what that lag may cost
 LOWEST_HZ, MOST_LEVELS = 0.05, 24  # without a band; no civil structure rings more slowly
 
 
@@ -39,19 +39,21 @@ class Levels:
         return 2 * math.pi * (1 << level) / self.period(value)
 
     def in_band(self, value: float, margin: float) -> bool:
-        return self.band_hz[0] <= math.exp(value + margin) and math.exp(value - margin) <= self.band_hz[1]
+        return (
+            self.band_hz[0] <= math.exp(value + margin)
+            and math.exp(value - margin) <= self.band_hz[1]
+        )
 
-    def home(self, value: float) -> int:
-        """The level whose long window judges a mode."""
-        return self._nearest(self._coarsest(V.HOME * math.pi, math.exp(value)))
+    def coarsest(self, value: float) -> int:
+        return self._nearest(self._coarsest(HIGHEST_ANGLE, math.exp(value)))
 
     def better(self, track: Track) -> int:
         angle = self.angle(track.level, track.value)
         # How far ln f moves while this level's samples are on their way.
-        lag = DELAY * angle / (2 * math.pi) * math.sqrt(track.state["usual_pace"] if V.USE_USUAL else track.state["pace"])
-        if angle > MOVE_UP or (angle > MOVE_DOWN / 2 and lag > V.HURRY / 30):
+        lag = DELAY * angle / (2 * math.pi) * math.sqrt(track.state["pace"])
+        if angle > MOVE_UP or (angle > MOVE_DOWN / 2 and lag > LATE):
             return self._nearest(track.level - 1)
-        if 2 * angle < MOVE_DOWN and 4 * lag < V.HURRY / 30 and track.level + 1 in self.used:
+        if 2 * angle < MOVE_DOWN and 4 * lag < LATE and track.level + 1 in self.used:
             highest = track.extent(0)[1] + track.deviation
             return track.level + (self.angle(track.level + 1, highest) < MOVE_DOWN)
         return track.level

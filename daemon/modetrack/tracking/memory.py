@@ -57,7 +57,9 @@ class Identities:
         self._next = int(saved["next_mode"])
         # Channels are matched by name; one that is new has no part in the old shapes.
         columns = {name: column for column, name in enumerate(saved["channels"].tolist())}
-        shapes = np.pad(saved["shapes"], ((0, 0), (0, 1)))[:, [columns.get(c, -1) for c in self._channels]]
+        shapes = np.pad(saved["shapes"], ((0, 0), (0, 1)))[
+            :, [columns.get(c, -1) for c in self._channels]
+        ]
         figures = np.log(saved["frequency_hz"]), saved["relative_std"], saved["damping_ratio"]
         rows = zip(saved["modes"].tolist(), np.transpose(figures).tolist(), shapes, strict=True)
         self.memories = {mode: Memory(v, s, z, shape) for mode, (v, s, z), shape in rows}

@@ -12,7 +12,7 @@ from modetrack.modal.shapes import real_shape
 from modetrack.results import Mode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Reading, shortest_reading_s
-from modetrack.tracking.knobs import V
+from modetrack.tracking.ledger import BIAS
 from modetrack.tracking.state import KEPT_READINGS
 from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
@@ -20,6 +20,7 @@ from modetrack_sources.block import Floats
 LAG_CYCLES = 60  # the default lag
 READING_CYCLES = 8  # a frequency from fewer is mostly noise
 SETTLED_BATCH, EARLY = 0.4, 0.05  # of the lag: what one backward pass serves, and its leeway
+SPREAD = 1.15  # the one calibration of the filters' deviations
 NOTICEABLE = 0.2  # standard deviations of change that are worth a new value
 FINEST_S = 1 / 128  # between live results,
 VALUES_PER_S, RESULTS_PER_S, BURST = 128.0, 32.0, 16.0  # whose mean rate is the higher of these
@@ -64,7 +65,9 @@ class Reporter:
             account.period = self._rate_hz / math.exp(track.value)
             account.lag = LAG_CYCLES * account.period
             if self._max_lag_s:
-                account.lag = min(self._max_lag_s * self._rate_hz, 4 * KEPT_READINGS * 2**track.level)
+                account.lag = min(
+                    self._max_lag_s * self._rate_hz, 4 * KEPT_READINGS * 2**track.level
+                )
         if modes:
             periods = [account.period for account in self._accounts.values()]
             self._least_lag = min(account.lag for account in self._accounts.values())
@@ -80,13 +83,20 @@ class Reporter:
         first, self._next_tick = -(-self._next_tick // self._stride) * self._stride, until
         return np.arange(first, until if self._accounts else 0, self._stride, dtype=float)
 
-    def live(self, instants: Floats, known: dict[Track, Floats]) -> list[tuple[float, tuple[Mode, ...]]]:
+    def live(
+        self, instants: Floats, known: dict[Track, Floats]
+    ) -> list[tuple[float, tuple[Mode, ...]]]:
         estimates = np.array([known[track] for track in self._accounts])
         most_per_s = max(VALUES_PER_S / len(estimates), RESULTS_PER_S)
-        chosen = _worth_telling(instants, estimates, self._told, self._pace, self._quiet, most_per_s / self._rate_hz)
+        chosen = _worth_telling(
+            instants, estimates, self._told, self._pace, self._quiet, most_per_s / self._rate_hz
+        )
         if not len(chosen):
             return []
-        columns = [_modes(a, e, V.SPREAD) for a, e in zip(self._accounts.values(), estimates[:, chosen].tolist(), strict=True)]
+        columns = [
+            _modes(a, e)
+            for a, e in zip(self._accounts.values(), estimates[:, chosen].tolist(), strict=True)
+        ]
         return list(zip(instants[chosen].tolist(), zip(*columns, strict=True), strict=True))
 
     def readings(self, count: int, now_s: float) -> list[Reading]:
@@ -98,18 +108,24 @@ class Reporter:
                 before, account.read_to, account.read_sums = account.read_sums, count, _sums(track)
                 information, total = (a - b for a, b in zip(account.read_sums, before, strict=True))
                 value = total / information if information > 1e-3 else track.value
-                readings.append(Reading(now_s, account.identity, span / self._rate_hz, value, information))
+                readings.append(
+                    Reading(now_s, account.identity, span / self._rate_hz, value, information)
+                )
         return readings
 
     def may_settle(self, count: int, next_stop: int) -> bool:
         """Whether settled values are due, or so nearly that it is not worth stopping again."""
         return self.settle_due <= min(count + EARLY * self._least_lag, next_stop)
 
-    def settled(self, count: int, ending: list[Track], leader) -> list[tuple[float, tuple[Mode, ...]]]:
+    def settled(
+        self, count: int, ending: list[Track], leader: Track | None
+    ) -> list[tuple[float, tuple[Mode, ...]]]:
         """The settled values that are due, and all that are still owed for `ending` tracks."""
         moments: defaultdict[float, list[Mode]] = defaultdict(list)
         newest = count - 1
-        for track, account in sorted(self._accounts.items(), key=lambda item: item[0] is not leader):
+        for track, account in sorted(
+            self._accounts.items(), key=lambda item: item[0] is not leader
+        ):
             if count + 2 * EARLY * account.lag < account.settle_due and track not in ending:
                 continue
             spacing = max(min(account.lag / 32, 4 * account.period), self._rate_hz / RESULTS_PER_S)
@@ -122,11 +138,14 @@ class Reporter:
             if stop == first:
                 continue
             instants = np.arange(first * stride, stop * stride, stride, dtype=float)
-            account.settled_to, estimates = instants[-1], track.settle(instants, self._rate_hz, leader)
-            track.ledger.add(estimates, stride)
+            account.settled_to, estimates = (
+                instants[-1],
+                track.settle(instants, self._rate_hz, leader),
+            )
+            track.ledger.add(estimates[(estimates[:, 3] == 0) | track.driven], stride)
             pace, quiet = np.array([-np.inf, BURST]), QUIET_LAGS * account.lag
             chosen = _worth_telling(instants, estimates[None], np.zeros((1, 2)), pace, quiet, 1.0)
-            modes = _modes(account, estimates[chosen].tolist(), V.SSPREAD)
+            modes = _modes(account, estimates[chosen].tolist())
             for instant, mode in zip(instants[chosen].tolist(), modes, strict=True):
                 moments[instant].append(mode)
         self.settle_due = min((a.settle_due for a in self._accounts.values()), default=math.inf)
@@ -145,11 +164,21 @@ def _sums(track: Track) -> tuple[float, float]:
     return information, value
 
 
-def _modes(account: _Account, estimates: list[list[float]], spread: float) -> list[Mode]:
-    damping, bias = account.damping, (V.BIAS * account.damping) ** 2
+def _modes(account: _Account, estimates: list[list[float]]) -> list[Mode]:
+    damping, bias = account.damping, (BIAS * account.damping) ** 2
     undamped = math.hypot(1, damping)  # a track follows the damped frequency
     return [
-        Mode(account.identity, hz := undamped * math.exp(value), hz * math.sqrt(spread**2 * variance + bias), damping, account.shape, None, None, amplitude, held > 0)
+        Mode(
+            account.identity,
+            hz := undamped * math.exp(value),
+            hz * math.sqrt(SPREAD**2 * variance + bias),
+            damping,
+            account.shape,
+            None,
+            None,
+            amplitude,
+            held > 0,
+        )
         for value, variance, amplitude, held in estimates
     ]
 

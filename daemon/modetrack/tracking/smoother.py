@@ -7,26 +7,42 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
+from modetrack.tracking.filtering import COAST_RATE, LEADER_DOUBT
 from modetrack.tracking.imm import MODELS, OWN, WIDEST, Bank, mixture, predict, update
+from modetrack.tracking.state import UNLED
 from modetrack_sources.block import Floats
 
+ACROSS = 7e-4  # the odds that the model changes at the very instant
+UNHABITUAL = 0.13  # the prior's share in the weights with which the backward bank starts
 NEGLIGIBLE = 1e-7  # the prior of a pair of models
 RARE_HABIT = 0.05  # each bank's weight holds the habit, which must count once; this is its floor
 
 
 @compiled
 def smooth(
-    banks: NDArray[Any], readings: NDArray[Any], since: float, instants: Floats, rate_hz: float, course: Floats, amplitude: float
+    banks: NDArray[Any],
+    readings: NDArray[Any],
+    since: float,
+    instants: Floats,
+    rate_hz: float,
+    course: Floats,
+    amplitude: float,
 ) -> tuple[Floats, int]:
-    """Two-sided (ln f, variance) at `instants`, and how many `readings` the forward bank took in.
+    """Two-sided estimates at `instants`, and how many `readings` the forward bank took in.
 
     That is `banks[0]`. It has seen all up to position `since`, and `readings` are all that follow.
-    `banks` has room for one more at each instant, and two to work in.
+    `banks` has room for one more at each instant, and two to work in. `course` holds the
+    leader's settled position, value and variance.
     """
     forward, backward, used = banks[0], banks[-1], 0
     for n, instant in enumerate(instants):
         while used < len(readings) and readings[used].position <= instant:
-            _take(forward, readings[used], (readings[used].position - since) / rate_hz, readings[used].drift)
+            _take(
+                forward,
+                readings[used],
+                (readings[used].position - since) / rate_hz,
+                readings[used].drift,
+            )
             since, used = readings[used].position, used + 1
         banks[n + 1] = forward
         _wait(banks[n + 1], (instant - since) / rate_hz, 0.0)
@@ -36,8 +52,11 @@ def smooth(
     value = readings[row].filtered if len(readings) else mixture(forward)[0]
     for m in range(MODELS):
         backward.value[m], backward.slope[m], backward.covariance[m] = value, 0.0, 0.0
-        backward.value_var[m], backward.slope_var[m] = WIDEST**2, backward.bends[m] / (2 * backward.fades[m])
-        backward.weight[m] = (1 - forward.k.BACK) * backward.habit[m] + forward.k.BACK * backward.prior[m]
+        backward.value_var[m], backward.slope_var[m] = (
+            WIDEST**2,
+            backward.bends[m] / (2 * backward.fades[m]),
+        )
+        backward.weight[m] = (1 - UNHABITUAL) * backward.habit[m] + UNHABITUAL * backward.prior[m]
     for n in range(len(instants) - 1, -1, -1):
         while row >= 0 and readings[row].position > instants[n]:
             _take(backward, readings[row], (until - readings[row].position) / rate_hz, drift)
@@ -51,19 +70,27 @@ def smooth(
             amplitude, held = nearest.amplitude, nearest.held
             # It has followed the leader's live values, and takes over their correction.
             after = np.searchsorted(course[:, 0], instants[n])
-            if 0 < after < len(course) and nearest.lead < 1e9:
-                share = (instants[n] - course[after - 1, 0]) / (course[after, 0] - course[after - 1, 0])
+            if 0 < after < len(course) and nearest.lead < UNLED:
+                share = (instants[n] - course[after - 1, 0]) / (
+                    course[after, 0] - course[after - 1, 0]
+                )
                 lead = course[after - 1, 1] + share * (course[after, 1] - course[after - 1, 1])
                 value += led * (lead - nearest.lead + nearest.drift)
-                variance += forward.k.LEAD_SVAR * led * course[after, 2]
-        estimates[n, 0], estimates[n, 1], estimates[n, 2], estimates[n, 3] = value, variance, amplitude, held
+                variance += LEADER_DOUBT * led * course[after, 2]
+        estimates[n, 0], estimates[n, 1], estimates[n, 2], estimates[n, 3] = (
+            value,
+            variance,
+            amplitude,
+            held,
+        )
     return estimates, used
 
 
 @compiled
 def _take(bank: Bank, reading: Any, seconds: float, drift: float) -> None:
-    predict(bank, max(seconds, 0.0) * math.exp(reading.filtered), 0.0, drift)
-    update(bank, reading.value, bank.k.STRUST * reading.information, bank.k.SSHARP)
+    cycles = max(seconds, 0.0) * math.exp(reading.filtered)
+    predict(bank, cycles * (COAST_RATE if reading.held else 1.0), 0.0, drift)
+    update(bank, reading.value, reading.information)
 
 
 @compiled
@@ -72,13 +99,13 @@ def _wait(bank: Bank, seconds: float, drift: float) -> None:
 
 
 @compiled
-def _join(past: Bank, future: Bank) -> tuple[float, float]:
-    """Value and variance at one instant, from a forward bank and one that ran backward to it."""
+def _join(past: Bank, future: Bank) -> tuple[float, float, float]:
+    """Value, variance and the followers' weight, from a forward bank and a backward one."""
     total, first, second, led, origin = 1e-300, 0.0, 0.0, 0.0, past.value[0]
     for i in range(MODELS):
         own = past.value_var[i]
         for j in range(MODELS):
-            odds = 1 / (future.habit[j] + past.k.RARE) if i == j else past.k.ACROSS
+            odds = 1 / (future.habit[j] + RARE_HABIT) if i == j else ACROSS
             prior = past.weight[i] * future.weight[j] * odds
             if prior < NEGLIGIBLE:
                 continue

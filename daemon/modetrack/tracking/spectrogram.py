@@ -54,7 +54,9 @@ class Spectrogram:
         recent = self._cascade.recent(identifier.level, SEGMENTS * SEGMENT)
         spectra = np.empty((len(grid), 0, 0), complex)
         if subspace.inputs:
-            forces = (recent @ subspace.projection[subspace.size :].T).reshape(SEGMENTS, SEGMENT, -1)
+            forces = (recent @ subspace.projection[subspace.size :].T).reshape(
+                SEGMENTS, SEGMENT, -1
+            )
             taper, waves = np.hanning(SEGMENT), np.exp(-1j * np.outer(angles, np.arange(SEGMENT)))
             spectra = (waves * taper / np.sqrt(SEGMENTS * taper @ taper)) @ forces
             spectra = spectra.swapaxes(0, 1).copy()
@@ -63,5 +65,7 @@ class Spectrogram:
         # A point that falls on a peak narrower than the grid would claim more than all the power.
         responses = recent[:, : len(lift)]
         most = np.vdot(responses, responses) / min(identifier.count, len(recent))
-        capped: Floats = np.minimum(power * 2 / identifier.rate_hz, most / (grid * np.log(2) / PER_OCTAVE))
+        capped: Floats = np.minimum(
+            power * 2 / identifier.rate_hz, most / (grid * np.log(2) / PER_OCTAVE)
+        )
         return capped

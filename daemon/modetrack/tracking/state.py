@@ -8,14 +8,25 @@ from typing import Any
 import numpy as np
 
 from modetrack.tracking.imm import BANK
-from modetrack.tracking.knobs import KT
 
-LAGS, FORCE_LAGS = 4, 6
-COLOURS = LAGS + 2
+COLOUR_LAGS, FORCE_LAGS = 4, 6
+COLOURS = COLOUR_LAGS + 1  # the last is the corrections' sum over the resonator's memory
 KEPT_READINGS = 1024
+UNLED = 1e10  # in place of the leader's value
 
 READING = np.dtype(
-    [(name, float) for name in ("position", "value", "information", "filtered", "amplitude", "held", "made", "drift", "lead", "variance", "slope")]
+    [
+        ("position", float),  # that it describes,
+        ("made", float),  # and at which it became known
+        ("value", float),
+        ("information", float),
+        ("filtered", float),  # the live value after it,
+        ("variance", float),
+        ("amplitude", float),
+        ("held", float),
+        ("lead", float),  # the leader's live value,
+        ("drift", float),  # and its change since the reading before
+    ]
 )
 
 # The loop that turns a resonator's corrections into readings. It starts afresh on a new level.
@@ -25,20 +36,20 @@ LOOP = np.dtype(
         ("memory", float),  # the share of the resonator's error that outlasts one sample
         ("sensitivity", complex),  # of a correction, to the pole
         ("tuned", float),  # the value that the resonator has had within its memory
+        ("cascade_delay", float),
         ("delay", float),  # of a reading, in the stream's samples
-        ("power", float),  # of the resonator's state,
-        ("noise", float),  # and of its corrections
+        ("noise", float),  # the power of the corrections,
         ("whitened", float),  # the same after whitening,
-        ("burst", float),  # and that over the last few samples
-        ("row", complex, (COLOURS + 2,)),
+        ("burst", float),  # that over the last few samples,
+        ("driven", float),  # and what the inputs may have left in it
+        ("row", complex, (COLOURS + 2,)),  # the colour's regressors, the sensitivity, a correction
         ("moment", complex, (COLOURS + 2, COLOURS + 2)),
-        ("counted", float),
-        ("fitted", float),
+        ("counted", float),  # the samples in that moment
+        ("fitted", np.int64),  # when the whitening filter was,
+        ("colour_due", np.int64),
         ("taps", complex, (COLOURS,)),
         ("gain", complex),  # and its gain at the pole
         ("shape_noise", float),
-        ("driven", float),
-        ("colour_due", np.int64),
         ("level", float),  # the state's mean power,
         ("swell", float),  # and the mean of its square
         ("swell_samples", float),
@@ -47,7 +58,6 @@ LOOP = np.dtype(
 
 SUMS = np.dtype([(name, float) for name in ("information", "value", "damping")])
 
-UNLED = 1e10
 TRACK = np.dtype(
     [
         ("bank", BANK),
@@ -56,33 +66,31 @@ TRACK = np.dtype(
         ("value", float),
         ("slope", float),
         ("variance", float),
-        ("pace", float),  # the mean square slope
-        ("now", float),
-        ("usual_pace", float),
-        ("vouched", np.int64),
-        ("cursor", np.int64),
-        ("led", float),
+        ("pace", float),  # the mean square slope,
+        ("usual_pace", float),  # and its recent mean
+        ("now", float),  # the value of the resonator,
+        ("turn", complex),  # and its turn in a sample
         ("leads", np.int64),
-        ("following", float),
-        ("turn", complex),
-        ("sure_at", float),
-        ("cascade_delay", float),
+        ("cursor", np.int64),  # the leader's reading that was last taken in,
+        ("led", float),  # its value,
+        ("following", float),  # and the weight of the models that follow it
         ("damping", float),
         ("damping_information", float),
-        ("growth", float),  # a quicker estimate of minus the damping,
+        ("growth", float),  # a quicker estimate of minus the damping
         ("growth_information", float),
         ("snr", float),  # in the resonator's band; 1 if it hears only noise
+        ("sure_at", float),  # the last position at which it was surely heard
+        ("vouched", np.int64),  # it is known to be more than coloured noise
         ("evidence", float),  # the log-likelihood ratio of a mode to noise
         ("amplitude", float),
         ("amplitude_gain", float),
         ("shape_variance", float),
-        ("gathered", SUMS),  # the reading in the making,
+        ("gathered", SUMS),  # the reading in the making
         ("gathered_samples", float),
         ("gathered_position", float),
-        ("total", SUMS),  # all readings
+        ("total", SUMS),  # of all readings
         ("count", np.int64),
         ("readings", READING, (KEPT_READINGS,)),
-        ("k", KT),
     ]
 )
 State = Any  # one record of TRACK

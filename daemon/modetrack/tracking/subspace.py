@@ -5,10 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from modetrack.conditioning.cascade import Shares
-from modetrack.tracking.knobs import V
 from modetrack_sources.block import Floats
 
-MOST = 12  # components; more lags make up for those left out
+FEWEST, MOST = 8, 12  # components, if there are as many; more lags make up for those left out
 MISSED = 1.5  # times the power that the best subspace leaves out, which calls for a new one
 
 
@@ -17,7 +16,7 @@ class Subspace:
     projection: Floats  # (component, channel): the responses' components, then the inputs
     lift: Floats  # (response channel, response component), in the channels' own units
     scale: Floats  # each response's RMS step, or infinity if it is left out
-    emphasis: float
+    emphasis: float  # the share of a sample that the one before predicts
 
     @property
     def size(self) -> int:
@@ -55,15 +54,21 @@ def choose_subspace(
         powers, courses = np.linalg.eigh(standard @ standard.T)
         directions = standard.T @ (courses[:, -MOST:] / np.abs(powers[-MOST:]) ** 0.5)
     sound = powers[powers > 1e-10 * powers[-1]]  # a copied channel adds nothing
-    size = min(max(int((sound > 3 * sound[len(sound) // 4]).sum()), int(V.FEWEST)), len(sound), MOST)
+    size = min(max(int((sound > 3 * sound[len(sound) // 4]).sum()), FEWEST), len(sound), MOST)
     directions = directions[:, : -size - 1 : -1]
     directions *= np.sign(directions[np.abs(directions).argmax(axis=0), np.arange(size)])
 
-    if present and size - 2 <= present.size <= len(sound) and np.array_equal(present.projection.any(axis=0), usable):
+    if (
+        present
+        and size - 2 <= present.size <= len(sound)
+        and np.array_equal(present.projection.any(axis=0), usable)
+    ):
         axes = np.linalg.qr(present.lift[kept] / scale[kept, None])[0]
         missed = powers.sum() - np.square(standard @ axes).sum()
         drift = np.log(present.scale[kept] / scale[kept])
-        if missed < MISSED * powers[: -present.size].sum() + 1e-6 * powers[-1] and np.ptp(drift) < 2:
+        if missed < MISSED * powers[: -present.size].sum() + 1e-6 * powers[-1] and np.ptp(drift) < (
+            5 if present.size == len(kept) else 2
+        ):
             return present
     inputs = responses + np.flatnonzero(usable[responses:])
     projection, lift = np.zeros((size + len(inputs), len(rms))), np.zeros((responses, size))
@@ -71,4 +76,4 @@ def choose_subspace(
     projection[size + np.arange(len(inputs)), inputs] = 1 / scale[inputs]
     lift[kept] = directions * scale[kept, None]
     emphasis = 1 - 0.5 / np.mean(samples[:, kept].var(axis=0) / scale[kept] ** 2)
-    return Subspace(projection, lift, scale[:responses], min(max(V.EMPHASIS * emphasis, 0), 0.9))
+    return Subspace(projection, lift, scale[:responses], 0.9 * max(float(emphasis), 0))

@@ -6,11 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modetrack.modal.poles import Complexes
+from modetrack.modal.shapes import assurance
 from modetrack.results import TableMode
 
 FLEETING = 0.25  # of the time for which the most lasting mode was there
 MOST_ENTRIES, MOST_MODES = 32, 512  # beyond these, neighbours are merged and the least seen goes
 LEAST_DAMPING = 1e-4
+NEAR, ALIKE = 0.005, 0.8  # in ln f, beyond the peak's width; and the MAC
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -47,14 +49,18 @@ class Table:
 
     def rows(self, newest: dict[int, Entry], since_s: float, seconds: float) -> list[TableMode]:
         """The modes of the `seconds` that were recorded after `since_s`."""
-        every = self._entries | {m: _extended(self._entries.get(m, []), e) for m, e in newest.items()}
+        every = self._entries | {
+            m: _extended(self._entries.get(m, []), e) for m, e in newest.items()
+        }
         recent = {mode: [e for e in own if e.stop_s > since_s] for mode, own in every.items()}
         whole = {mode: pooled(own) for mode, own in recent.items() if own}
         least = FLEETING * max((entry.present_s for entry in whole.values()), default=0)
+        kept: dict[int, Entry] = {}
+        for mode, entry in sorted(whole.items(), key=lambda item: -item[1].heard_s):
+            if entry.present_s >= least and not any(_same(entry, other) for other in kept.values()):
+                kept[mode] = entry
         rows = [
-            _row(mode, entry, seconds + max(since_s - entry.start_s, 0))
-            for mode, entry in whole.items()
-            if entry.present_s >= least
+            _row(m, entry, seconds + max(since_s - entry.start_s, 0)) for m, entry in kept.items()
         ]
         return sorted(rows, key=lambda row: row.frequency_hz)
 
@@ -96,6 +102,12 @@ def _extended(entries: list[Entry], entry: Entry) -> list[Entry]:
     kept = [earlier for earlier in entries if earlier.start_s < entry.start_s]
     heard_s = sum(inside.heard_s for inside in entries[len(kept) :])
     return [*kept, replace(entry, heard_s=entry.heard_s + heard_s)]
+
+
+def _same(a: Entry, b: Entry) -> bool:
+    """Whether two identities have shared one mode."""
+    near = abs(a.value - b.value) < min(a.damping, b.damping) + NEAR
+    return near and assurance(a.shape, b.shape) > ALIKE
 
 
 def _row(mode: int, entry: Entry, seconds: float) -> TableMode:

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from modetrack.tracking import imm
 from modetrack.tracking.identifier import Pole
-from modetrack.tracking.knobs import K, V
 from modetrack.tracking.ledger import Ledger
 from modetrack.tracking.readings import HEARD
 from modetrack.tracking.smoother import smooth
@@ -17,6 +16,8 @@ from modetrack.tracking.state import KEPT_READINGS, LOOP, TRACK, UNLED
 from modetrack_sources.block import Floats
 
 SELECTION = 8.0  # the evidence that the best of many poles gets by chance
+MOST_CREDIT = 17.0  # from a long window; less than confirms it, so that it must be heard too
+SHAPE_VARIANCE = 0.006
 FIRST_DAMPING = 1e-3, 0.08  # a short window overstates it, and a rough one may find none
 
 
@@ -31,19 +32,18 @@ class Track:
     def __init__(self, level: int, pole: Pole, born: int) -> None:
         """It is followed from the position `born`."""
         self.shape, self.born, self.role, self.identity = pole.shape, born, Role.TRIAL, 0
+        self.driven = pole.driven and pole.vouched
         self.damping_offset = 0.0  # from its own damping to that of the long window
         self.place(np.zeros(1, TRACK))
         state, damping = self.state, min(max(pole.damping, FIRST_DAMPING[0]), FIRST_DAMPING[1])
-        state["k"] = K
-        self.args = pole.value, pole.deviation**2, pole.calm_cycles, max(abs(pole.damping), 0.3 / (pole.calm_cycles + 1) * (not pole.long), 1e-3)
-        imm.start(state["bank"], *self.args)
+        imm.start(state["bank"], pole.value, pole.deviation**2, pole.calm_cycles, damping)
         state["value"] = state["now"] = pole.value
         state["position"] = state["sure_at"] = born
         state["variance"], state["damping_information"] = pole.deviation**2, pole.deviation**-2
-        state["damping"], state["shape_variance"] = damping, V.SHAPE_VAR
+        state["damping"], state["shape_variance"] = damping, SHAPE_VARIANCE
         state["amplitude"] = np.abs(pole.shape).max() / math.sqrt(2)
         state["vouched"] = pole.vouched
-        state["evidence"] = pole.vouched * min(V.BONUS * pole.evidence, V.MOST_BONUS) - SELECTION
+        state["evidence"] = pole.vouched * min(pole.evidence / 4, MOST_CREDIT) - SELECTION
         self.move_to(level)
         self.change_leader(born, leads=False)
         self.ledger = Ledger(born, state)
@@ -61,6 +61,10 @@ class Track:
     @property
     def damping(self) -> float:
         return float(self.state["damping"]) + self.damping_offset
+
+    @property
+    def damping_deviation(self) -> float:
+        return float(self.state["damping_information"] ** -0.5)
 
     @property
     def held(self) -> bool:
@@ -92,19 +96,20 @@ class Track:
         values = kept["filtered"][kept["position"] >= since]
         return values.min(initial=self.value), values.max(initial=self.value)
 
-    def swell(self) -> tuple[float, float]:
-        """The relative variance of its power, which a random load makes 1, and noise's share."""
-        loop = self.state["loop"]
-        power = loop["level"] + 1e-150
-        noise = float(loop["noise"] / (1 - loop["memory"] ** 2) / power)
-        return float(loop["swell"] / power**2 - 1 - min(V.SWN * noise, 0.5)), noise
-
     def settle(self, instants: Floats, rate_hz: float, leader: "Track | None") -> Floats:
         """Value, variance, amplitude and held at past positions, each later than any before."""
         readings, banks = self.readings(self._settled_count), np.empty(len(instants) + 3, imm.BANK)
         self._settled_count, banks[:1] = int(self.state["count"]) - len(readings), self._settling
         course = leader._course if leader and leader is not self else self._course[:0]
-        estimates, used = smooth(banks, readings, self._settled_position, instants, rate_hz, course, self.state["amplitude"])
+        estimates, used = smooth(
+            banks,
+            readings,
+            self._settled_position,
+            instants,
+            rate_hz,
+            course,
+            self.state["amplitude"],
+        )
         self._settling[:] = banks[:1]
         if used:
             self._settled_count += used

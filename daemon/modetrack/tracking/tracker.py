@@ -6,7 +6,6 @@ Everything is scheduled on sample positions, so the way samples are cut into blo
 """
 
 import math
-from collections import deque
 
 import numpy as np
 
@@ -15,7 +14,6 @@ from modetrack.results import Event, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
 from modetrack.tracking.identifier import Identifier, Pole
-from modetrack.tracking.knobs import V
 from modetrack.tracking.ledger import Ledger
 from modetrack.tracking.levels import Levels
 from modetrack.tracking.manager import Manager
@@ -27,7 +25,10 @@ from modetrack.tracking.track import Role, Track
 from modetrack_sources.block import Floats
 
 BRIDGED_S, BRIDGED_SAMPLES = 10.0, (1024, 2**17)  # a longer gap starts the windows afresh
+PATIENCE = 30  # cycles of the slowest mode, between searches and between reviews
+STALE = 0.05  # in ln f: how far a track may move before a review
 SPECTRUM_S = 0.25  # the least time between spectra
+SURELY = 3.0  # standard deviations of growth
 GROWING_CYCLES = 30  # a mode must grow for so long to be unstable: a blow makes it grow once
 
 DETAILS = {
@@ -48,6 +49,7 @@ class Tracker:
         self._slowdown = 1
         self._start_afresh()
 
+    @np.errstate(all="ignore")  # a leap of many decades overflows, which ends the tracks
     def process(self, segment: Segment, slowdown: int = 1) -> list[Result | Reading]:
         """Take in a segment. With `slowdown`, search and report that many times less often."""
         if self._first is not None and (gap := segment.start - self._first - self._cascade.count):
@@ -69,13 +71,15 @@ class Tracker:
 
     def table(self, last_s: float = math.inf) -> list[TableMode]:
         """The modes of the stretches that reach into the last seconds. It changes no result."""
-        newest = {}
+        newest: dict[int, Entry] = {}
         for level, identifier in self._identifiers.items():
             if self._at_home(level):
                 entries = self._entries(level, identifier.present_poles())
                 newest |= {track.identity: entry for track, entry in entries.items()}
         seconds = self._earlier_s + self._cascade.count / self._layout.rate_hz
-        return self._table.rows(newest, self._time(self._cascade.count) - last_s, min(seconds, last_s))
+        return self._table.rows(
+            newest, self._time(self._cascade.count) - last_s, min(seconds, last_s)
+        )
 
     def checkpoint(self) -> Checkpoint:
         return self._identities.checkpoint()
@@ -84,9 +88,17 @@ class Tracker:
         self._identities.restore(checkpoint)
 
     def _start_afresh(self) -> None:
-        rate_hz, responses, pins = self._layout.rate_hz, len(self._layout.responses), self._settings.expert
-        self._levels = levels = Levels(rate_hz, self._settings.band_hz or (0.0, math.inf), pins.level)
-        self._cascade = cascade = Cascade(levels.used.stop, responses + len(self._layout.forces), responses)
+        rate_hz, responses, pins = (
+            self._layout.rate_hz,
+            len(self._layout.responses),
+            self._settings.expert,
+        )
+        self._levels = levels = Levels(
+            rate_hz, self._settings.band_hz or (0.0, math.inf), pins.level
+        )
+        self._cascade = cascade = Cascade(
+            levels.used.stop, responses + len(self._layout.forces), responses
+        )
         self._identifiers = {
             level: Identifier(cascade, level, rate_hz, responses, pins, self._close)
             for level in reversed(levels.used)
@@ -94,7 +106,7 @@ class Tracker:
         self._manager = Manager(cascade, levels, self._identifiers, self._identities, self._tell)
         self._reporter = Reporter(rate_hz, self._settings)
         self._spectrogram = Spectrogram(cascade, self._identifiers, levels.band_hz)
-        self._due = self._review_due = self._spectrum_due = 1
+        self._due = self._reviewed_at = self._spectrum_due = 1
         self._growing: dict[Track, float] = {}  # the position at which each will be unstable
         self._blind, self._blind_from = np.zeros(0, bool), 0  # no live value without a sensor
 
@@ -109,7 +121,10 @@ class Tracker:
                 self._close(level, identifier.present_poles())
         for track in list(self._manager.tracks):
             self._manager.end(track)
-        self._first, self._earlier_s = None, self._earlier_s + self._cascade.count / self._layout.rate_hz
+        self._first, self._earlier_s = (
+            None,
+            self._earlier_s + self._cascade.count / self._layout.rate_hz,
+        )
         self._start_afresh()
 
     def _take(self, samples: Floats) -> None:
@@ -140,7 +155,10 @@ class Tracker:
 
     def _wake(self) -> None:
         count, manager, searched = self._cascade.count, self._manager, False
-        patience = self._slowdown * (V.PATIENCE * manager.slowest_period() or self._layout.rate_hz)
+        patience = self._slowdown * (PATIENCE * manager.slowest_period() or self._layout.rate_hz)
+        reviewed = count >= self._review_due(patience)
+        if reviewed:
+            manager.review()
         for level, identifier in self._identifiers.items():
             if count >> level >= identifier.due:
                 before, search = list(manager.tracks), identifier.run(patience)
@@ -151,11 +169,13 @@ class Tracker:
                 searched |= search.fitted
                 if manager.tracks != before or manager.demodulators.are_stale():
                     manager.review()
-                    self._review_due = 0
-        if count >= self._review_due or searched:
-            self._review(patience)
+                    reviewed = True
+        if reviewed:
+            self._reviewed_at = count
+            self._reporter.review(manager.modes, self._slowdown)
+            self._watch_growth()
         self._results += self._reporter.readings(count, self._time(count - 1))
-        self._due = min(self._review_due, self._search_due())
+        self._due = min(max(self._review_due(patience), count + 4), self._search_due())
         if self._reporter.may_settle(count, self._due):
             self._settle([])
         self._due = int(min(self._due, self._reporter.settle_due))
@@ -166,29 +186,33 @@ class Tracker:
         due = min(identifier.due << level for level, identifier in self._identifiers.items())
         return max(due, self._cascade.count + 1)
 
-    def _review(self, wait: float) -> None:
-        count, manager = self._cascade.count, self._manager
-        if self._review_due:
-            manager.review()
-        self._reporter.review(manager.modes, self._slowdown)
-        for track in manager.tracks:
-            state, period = track.state, self._levels.period(track.value)
-            own = V.WAKE * period / math.sqrt(state["pace"] + 1e-12)
+    def _review_due(self, wait: float) -> int:
+        """Sooner while a track is on trial, or moves away from where other levels suppose it."""
+        for track in self._manager.tracks:
+            own = STALE * self._levels.period(track.value) / math.sqrt(track.state["pace"] + 1e-12)
             if track.role is Role.TRIAL:
-                own = min(own, (count - track.born) / 8)
+                own = min(own, (self._reviewed_at - track.born) / 8)
             wait = min(wait, max(self._slowdown * own, 4 << track.level))
-            if track.identity and state["growth"] > 3 * state["growth_information"] ** -0.5:
-                if count >= self._growing.setdefault(track, count + GROWING_CYCLES * period):
+        return self._reviewed_at + int(wait)
+
+    def _watch_growth(self) -> None:
+        count = self._cascade.count
+        for track in self._manager.modes:
+            growth, information = track.state["growth"], track.state["growth_information"]
+            if growth * math.sqrt(information) > SURELY and not track.held:
+                enough = count + GROWING_CYCLES * self._levels.period(track.value)
+                if count >= self._growing.setdefault(track, enough):
                     self._growing[track] = math.inf
                     self._tell("unstable", track)
-            elif state["growth"] < 0 or self._growing.get(track, 0) < math.inf:
+            elif growth < 0 or track.held or self._growing.get(track, 0) < math.inf:
                 self._growing.pop(track, None)
-        self._review_due = count + max(int(wait), 8)
 
     def _settle(self, ending: list[Track]) -> None:
         count, leader = self._cascade.count, self._manager.demodulators.leader
         for position, modes in self._reporter.settled(count, ending, leader):
-            self._results.append(Modes("settled", self._time(position), self._time(count - 1), modes))
+            self._results.append(
+                Modes("settled", self._time(position), self._time(count - 1), modes)
+            )
 
     def _describe(self) -> None:
         count = self._cascade.count
@@ -199,7 +223,7 @@ class Tracker:
             self._results.append(Spectrum(now, now, frequency_hz, psd, rejected))
 
     def _at_home(self, level: int) -> list[Track]:
-        return [track for track in self._manager.modes if self._levels.home(track.value) == level]
+        return [track for track in self._manager.modes if self._manager.home(track) == level]
 
     def _entries(self, level: int, poles: list[Pole]) -> dict[Track, Entry]:
         matched, start = self._manager.match(level, poles), self._identifiers[level].stretch_start
@@ -210,7 +234,7 @@ class Tracker:
         ledger, rate_hz, count = track.ledger, self._layout.rate_hz, self._cascade.count
         if not (verdict := ledger.verdict(track.state, pole)):
             return None
-        calm = pole and verdict.trust > 0.2
+        calm = pole and verdict.is_calm
         return Entry(
             self._time(min(window_start, ledger.start) if calm else ledger.start),
             self._time(count),

@@ -10,24 +10,34 @@ from modetrack.fstar.lagged import LaggedMoments, lagged_rows
 from modetrack.fstar.recursive import ShiftedMoments
 from modetrack.modal.realisation import Predictor, Regression, Rows
 from modetrack.settings import Expert
-from modetrack.tracking.knobs import V
 from modetrack.tracking.subspace import Subspace
 from modetrack_sources.block import Floats
 
 REFILLED = KEPT // 2  # the samples that a new window starts with, and the most between visits
+RECENT_WIDTH, RECENT_SAMPLES = 20, 6  # past values, and samples for each
 LONG_WIDTH, LONG_LAGS, LONG_SAMPLES = 160, 96, 30  # past values, lags, and samples for each value
-POWER_SAMPLES, BURST = 100, 10.0  # the envelope's memory, and the most that a sample exceeds it
+POWER_SAMPLES, BURST = 200, 10.0  # the envelope's memory, and the most that a sample exceeds it
 
 
 class RecentWindow:
     """An exponential window of `length` samples, of those since the position `since`."""
 
     def __init__(
-        self, cascade: Cascade, level: int, subspace: Subspace, pins: Expert, since: int, length: float
+        self,
+        cascade: Cascade,
+        level: int,
+        subspace: Subspace,
+        pins: Expert,
+        since: int,
+        length: float,
     ) -> None:
         self._cascade, self._level, self._subspace, self._pins = cascade, level, subspace, pins
         self._since, self._done, self._length = since, since, length
-        self._rows, self._moments, self._envelope = Rows(0, 0, 0, 0), ShiftedMoments(length, 0), np.zeros(2)
+        self._rows, self._moments, self._envelope = (
+            Rows(0, 0, 0, 0),
+            ShiftedMoments(length, 0),
+            np.zeros(2),
+        )
 
     @property
     def power(self) -> float:
@@ -36,8 +46,8 @@ class RecentWindow:
 
     def fit(self) -> Regression | None:
         count, subspace = self._cascade.count >> self._level, self._subspace
-        width = min(int(min(count - self._since, 2 * self._length)) // int(V.RS), int(V.RW))
-        size = min(subspace.size, int(V.RSIZE), max(width // 2, 1))
+        width = min(int(min(count - self._since, 2 * self._length)) // RECENT_SAMPLES, RECENT_WIDTH)
+        size = min(subspace.size, max(width // 2, 1))
         rows = Rows(self._pins.order or max(width // size, 2), 1, size, subspace.inputs)
         start, self._done, reach = self._done, count, int(min(3 * self._length, REFILLED))
         if rows != self._rows or count - start > reach:  # older samples have faded
@@ -63,7 +73,9 @@ class LongWindow:
     Gusts count alike, by the envelope of a residual: the signal's own would hold the modes' decay.
     """
 
-    def __init__(self, cascade: Cascade, level: int, subspace: Subspace, pins: Expert, start: int) -> None:
+    def __init__(
+        self, cascade: Cascade, level: int, subspace: Subspace, pins: Expert, start: int
+    ) -> None:
         self._cascade, self._level, self.subspace, self._pins = cascade, level, subspace, pins
         past = pins.order or min(max(LONG_WIDTH // len(subspace.projection), 2), LONG_LAGS)
         self._moments = LaggedMoments(2 * past + 1, len(subspace.projection))
@@ -84,11 +96,15 @@ class LongWindow:
             self._moments.add(np.zeros((stop - start, joint)))
             return
         lags, own = predictor.taps.shape[:2]
-        series, sound = self._cascade.projected(self._level, start - lags + 1, stop, self.subspace.projection)
+        series, sound = self._cascade.projected(
+            self._level, start - lags + 1, stop, self.subspace.projection
+        )
         taps = np.zeros((lags, joint, own))
         taps[:, :own], taps[:, size:] = np.split(predictor.taps[::-1].swapaxes(1, 2), [own], axis=1)
         residual, sound = lagged_rows(series, lags) @ taps.reshape(-1, own), sound[lags - 1 :]
         power = np.einsum("tn,tn->t", residual, residual) * (sound >= lags)
+        if not self.power and (known := power[power > 1e-150]).size:
+            self._envelope[:] = np.quantile(known, 0.7), POWER_SAMPLES  # a blow may open it
         weights = _inverse_envelope(power, self._envelope, True) * (sound > 0)
         self._moments.add(series[lags - 1 :] * np.sqrt(weights)[:, None])
 
@@ -103,7 +119,11 @@ class LongWindow:
         affordable = max(self.count // (LONG_SAMPLES * (size + inputs)), 2)
         past = self._pins.order or min(self._moments.lags // 2, affordable)
         rows = Rows(past, past + 1, size, inputs)
-        return Regression.of(rows, self._moments.moment(rows.lags)[None], self.count, ridge) if self.count else None
+        return (
+            Regression.of(rows, self._moments.moment(rows.lags)[None], self.count, ridge)
+            if self.count
+            else None
+        )
 
 
 @compiled
@@ -113,7 +133,9 @@ def _inverse_envelope(power: Floats, state: Floats, bridging: bool) -> Floats:
     for t in range(len(power)):
         if power[t] > 1e-150:
             state[1] += 1
-            state[0] += (power[t] - state[0]) / min(state[1], POWER_SAMPLES)
+            # A blow must not raise it: its slow fall would read as less damping.
+            usual = min(power[t], BURST * state[0]) if state[1] > 8 else power[t]
+            state[0] += (usual - state[0]) / min(state[1], POWER_SAMPLES)
         if power[t] > 1e-150 or (bridging and state[1]):
             weights[t] = 1 / max(state[0], power[t] / BURST)
     return weights

@@ -1,0 +1,42 @@
+"""Tell a mode from a machine's tone, whose amplitude is steady, and from another mode's trace."""
+
+from modetrack.tracking.track import Role, Track
+
+# The relative variance of the power: of a tone, of a young mode, and of a tone that was a mode.
+STEADY, LIVELY, STIRRED = 0.02, 0.04, 0.3
+TONE_CYCLES, YOUNG = 100, 100  # the latter in samples
+SHADOW, SHADOW_SAMPLES = 2.0, 512  # the ratio of amplitudes, and the past that counts
+
+
+def is_steady(track: Track, period: float) -> bool:
+    swell, noise, cycles = _swell(track, period)
+    return swell < STEADY and noise < 0.1 and cycles > TONE_CYCLES * (3 if track.identity else 1)
+
+
+def is_lively(track: Track, period: float) -> bool:
+    swell, _, cycles = _swell(track, period)
+    young = track.state["loop"]["seen"] < YOUNG
+    if track.role is Role.TONE or not (young or track.damping > 2 * track.damping_deviation):
+        return swell > STIRRED
+    damped = young and track.damping > 0.005 + track.damping_deviation
+    return damped or swell > LIVELY * min(1 + cycles / 12, 4)
+
+
+def is_shadow(track: Track, modes: list[Track], now: int) -> bool:
+    """A mode that moves changes its shape too, and leaves a weak trace along its path."""
+    for mode in modes:
+        if mode.state["amplitude"] > SHADOW * track.state["amplitude"]:
+            low, high = mode.extent(now - (SHADOW_SAMPLES << track.level))
+            width = mode.deviation + abs(mode.damping)
+            if high - low > 2.5 * width and low - width < track.value < high + width:
+                return True
+    return False
+
+
+def _swell(track: Track, period: float) -> tuple[float, float, float]:
+    """The power's relative variance, which a random load makes 1; noise's share; the cycles."""
+    loop = track.state["loop"]
+    power = float(loop["level"]) + 1e-150
+    noise = min(float(loop["noise"]), power) / (1 - float(loop["memory"]) ** 2) / power
+    swell = float(loop["swell"]) / power**2 - 1 - min(2 * noise, 0.5)
+    return swell, noise, float(loop["swell_samples"]) * 2**track.level / period
