@@ -19,3 +19,4 @@ class Block:
     run: str = ""  # changes whenever the sender restarts its count
     time_s: float | None = None  # Unix time of the first sample
     units: tuple[str, ...] | None = None
+    file: str | None = None  # of an archive: it is identified as a whole, and not followed live

@@ -68,6 +68,8 @@ def encode(message: Message) -> list[bytes]:
         fields["units"] = block.units
     if block.time_s is not None:
         fields["time_s"] = float(block.time_s)
+    if block.file:
+        fields["file"] = block.file[-limits.MAX_NAME_LENGTH :].encode(errors="replace").decode()
     if message.lossless:
         fields["lossless"] = True
     if message.end:
@@ -95,7 +97,8 @@ def decode(frames: Sequence[bytes]) -> Message:
         fields.get("rate_hz"), fields.get("channels"), fields.get("units")
     )
     samples = _samples_of(fields, len(channels))
-    block = Block(samples, rate_hz, channels, index, run, time_s, units)
+    file = file[-limits.MAX_NAME_LENGTH :] if type(file := fields.get("file")) is str else None
+    block = Block(samples, rate_hz, channels, index, run, time_s, units, file)
     lossless, end, sent = (
         fields.get("lossless") is True,
         fields.get("end") is True,

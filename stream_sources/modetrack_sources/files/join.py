@@ -66,7 +66,7 @@ class Joiner:
         if pause < 0 and starts_s[0] > UNIX_TIMES[0]:  # other clocks restart in each file
             recording.notes.append(
                 f"It starts {-pause / recording.rate_hz:.6g} s before the previous file ends, and "
-                "is placed after it all the same. Give the files in order of time."
+                "is placed after it all the same. Check their clocks."
             )
             return 1
         return max(least, round(pause))

@@ -13,6 +13,7 @@ from modetrack_sources.errors import InputError
 from modetrack_sources.files.clock import rises
 from modetrack_sources.files.dates import with_one_time
 from modetrack_sources.files.gaps import GapFinder
+from modetrack_sources.files.listing import date_in_name
 from modetrack_sources.files.resampling import evened
 from modetrack_sources.files.table import Chunk, Table, blaming, note_once
 from modetrack_sources.files.timebase import UNIX_TIMES, find_timebase
@@ -64,6 +65,17 @@ class Recording:
     def is_dated(self) -> bool:
         """Whether `start_s` and `end_s` are Unix times."""
         return self.start_s is not None and UNIX_TIMES[0] < self.start_s < UNIX_TIMES[1]
+
+    def date_by_name(self) -> bool:
+        """If it has no date, take the one in its name. Returns whether it has one now."""
+        if not self.is_dated and (date_s := date_in_name(self.path)):
+            if self._time.unit_s and self.start_s is not None:
+                self._time = replace(self._time, zero_s=self._time.zero_s + date_s - self.start_s)
+            self.start_s = self.end_s = date_s
+            self.least_gap = max(self.least_gap, self.rate_hz)  # a name has whole seconds
+            self.midnights_s = None
+            self.notes.append("Its date is the one in its name, as UTC unless that says otherwise.")
+        return self.is_dated
 
     def keep_to(self, rate_hz: float) -> bool:
         """Give the samples at another record's rate, if it is near and they have their times."""

@@ -1,0 +1,75 @@
+"""Judge many files by a few of them: whether they are an archive, and of which channels."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from modetrack_sources.errors import InputError
+from modetrack_sources.files.opening import open_recording
+from modetrack_sources.files.recording import Recording
+
+SAMPLED = 16
+FEWEST_FILES, DAY_S = 8, 86400.0
+SHORTEST_S = 300.0  # shorter files that follow without a pause are pieces of one stream
+
+
+class Sample(NamedTuple):
+    rate_hz: float
+    channels: tuple[str, ...]
+    units: tuple[str, ...] | None
+
+
+def open_dated(path: Path, rate_hz: float | None) -> Recording:
+    recording = open_recording(path, rate_hz=rate_hz)
+    if not recording.date_by_name():
+        raise InputError(
+            f"{path} has no date, inside or in its name, and the other files have. "
+            "Name it as in deck_2027-03-01_0800.csv."
+        )
+    return recording
+
+
+def as_archive(
+    paths: Sequence[Path], rate_hz: float | None, *, surely: bool = False
+) -> Sample | None:
+    """The usual form of dated files that have pauses between them, or span a day or more."""
+    places = sorted({n * (len(paths) - 1) // (SAMPLED - 1) for n in range(SAMPLED)})
+    forms: Counter[Sample] = Counter()
+    starts_s, duration_s = set(), 0.0
+    for place in places:
+        with suppress(InputError):  # it is reported when its turn comes
+            recording = open_recording(paths[place], rate_hz=rate_hz)
+            if recording.count and not surely:
+                return None  # the daemon's own recordings of one stream
+            if recording.date_by_name() and recording.start_s:
+                starts_s.add(recording.start_s)
+                duration_s = duration_s or sum(
+                    len(b.samples) / b.rate_hz for b in recording.blocks()
+                )
+            forms[Sample(recording.rate_hz, recording.channels, recording.units)] += 1
+    if len(starts_s) <= 0.75 * forms.total():
+        return None
+    usual = forms.most_common(1)[0][0]
+    alike = sum(n for form, n in forms.items() if not {*form.channels}.isdisjoint(usual.channels))
+    if alike < 0.75 * forms.total():
+        return None  # a file for each channel, to be laid side by side
+    span_s = max(starts_s) - min(starts_s)
+    has_pauses = span_s > 2 * duration_s * (len(paths) - 1)
+    is_long = span_s >= DAY_S and len(paths) > 2 and (has_pauses or duration_s >= SHORTEST_S)
+    is_archive = surely or is_long or (has_pauses and len(paths) >= FEWEST_FILES)
+    return usual if is_archive else None
+
+
+def by_date(paths: Sequence[Path], rate_hz: float | None) -> list[Path]:
+    """As given, unless all have dates. One that cannot be read stays after the one before it."""
+    starts_s = [0.0]
+    for path in paths:
+        starts_s.append(starts_s[-1])
+        with suppress(InputError):
+            recording = open_recording(path, rate_hz=rate_hz)
+            if not recording.date_by_name():
+                return list(paths)
+            starts_s[-1] = recording.start_s or 0.0
+    return [paths[n] for n in sorted(range(len(paths)), key=lambda n: starts_s[n + 1])]
