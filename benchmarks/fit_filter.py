@@ -8,10 +8,10 @@ Each evaluation tracks every structure of accuracy.py, and takes about half a mi
 import argparse
 
 import numpy as np
-from accuracy import score, structures, tracks
 from scipy.optimize import minimize
 from threadpoolctl import threadpool_limits
 
+from accuracy import score, structures, tracks
 from modetrack.tracking import imm
 
 

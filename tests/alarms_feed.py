@@ -18,7 +18,8 @@ def spread(frequency_hz):
 def live(time_s, frequencies_hz, std=None):
     """`feed` also makes a reading of each value, as certain as its `std` says."""
     modes = (
-        Mode(mode, f, f * (std or spread(f)), DAMPING, (1.0,)) for mode, f in frequencies_hz.items()
+        Mode(mode, f, f * (std or spread(f)), DAMPING, (1.0, 0.5))
+        for mode, f in frequencies_hz.items()
     )
     return Modes("live", time_s, time_s, tuple(modes))
 

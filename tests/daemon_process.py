@@ -19,6 +19,7 @@ import msgpack
 import zmq
 from prometheus_client.parser import text_string_to_metric_families
 
+from modetrack.results import Modes
 from modetrack_sources import Publisher
 from support import MODETRACK
 
@@ -188,7 +189,8 @@ def issued(results):
     return [
         (r.kind == "settled", m.mode, m.frequency_hz, m.frequency_std_hz, m.damping_ratio)
         for r in results
-        for m in getattr(r, "modes", ())
+        if isinstance(r, Modes)
+        for m in r.modes
     ]
 
 

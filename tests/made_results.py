@@ -1,8 +1,20 @@
 """Results with known values, for tests of what stores and shows them."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from modetrack.results import ChannelError, Errors, Mode, Modes, RejectedPole, Spectrum, TableMode
+from modetrack.results import (
+    ChannelError,
+    Errors,
+    Limit,
+    Mode,
+    Modes,
+    RejectedPole,
+    Spectrum,
+    TableMode,
+    Trend,
+)
 
 START_S = 1_800_003_600.0  # a multiple of every rollup's width
 
@@ -12,6 +24,14 @@ def modes(time_s, *frequencies_hz, kind="settled", **fields):
         Mode(i, hz, 0.01, 0.02, (1.0, 0.5), **fields) for i, hz in enumerate(frequencies_hz, 1)
     )
     return Modes(kind, time_s, time_s + (kind == "settled"), tuple(found))
+
+
+def trend(time_s, *frequencies_hz, text="air", **fields):
+    found = tuple(replace(m, shape=()) for m in modes(time_s, *frequencies_hz, **fields).modes)
+    limits = tuple(Limit(mode.mode, mode.frequency_hz, 0.005) for mode in found)
+    return Trend(
+        time_s, time_s + 1, time_s - 1, time_s + 1, found, {text: time_s % 7}, text, limits
+    )
 
 
 def table_mode(mode, hz, name=None):

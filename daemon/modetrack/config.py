@@ -81,6 +81,7 @@ class Stream(StreamSettings):
 
     model: Place | None = None
     record: bool = False
+    context_stream: StreamName | None = None  # it has only context, by its own clock
 
 
 HOMES: dict[str, type[Section]] = {"service": Service, "security": Security, "defaults": Stream}
@@ -103,6 +104,10 @@ class Config(Section):
     def stream(self, name: str | None) -> StreamSettings:
         section = self.section(name)
         return StreamSettings(**{key: getattr(section, key) for key in StreamSettings.model_fields})
+
+    def context_streams(self) -> set[str]:
+        sections = self.defaults, *self.streams.values()
+        return {section.context_stream for section in sections if section.context_stream}
 
     def model_path(self, name: str | None) -> Path | None:
         return self.section(name).model

@@ -13,6 +13,8 @@ from modetrack.alarms import Alarms
 from modetrack.conditioning.columns import Columns
 from modetrack.conditioning.continuity import Admitted, Continuity, Stretch, without_first
 from modetrack.conditioning.health import SensorHealth
+from modetrack.conditioning.rhythm import Rhythm
+from modetrack.conditioning.station import Station
 from modetrack.memory import Memory
 from modetrack.pbp import Model, PredictionMonitor, check_fit
 from modetrack.results import Event, Modes, Result, TableMode
@@ -20,6 +22,8 @@ from modetrack.roles import assign_roles
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment, check_size, prefixed
 from modetrack.tracking import Tracker
+from modetrack.tracking.burst import Burst, Bursts
+from modetrack.tracking.spans import Spans
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
 from modetrack_sources.limits import MAX_CHANNELS
@@ -48,6 +52,8 @@ class Pipeline:
     ) -> None:
         self.settings = StreamSettings.model_validate({**dict(settings or {}), **overrides})
         self.slowdown = 1  # under overload, update this many times less often
+        self.epoch_s = 0.0  # the Unix time at which `time_s` is zero, for the dates in alarms
+        self.station: Station | None = None  # context that has a clock of its own
         self.continuity = Continuity()
         self._model = model
         self._rate_hz, self._columns, self._array_index = rate_hz, tuple(columns), 0
@@ -93,7 +99,7 @@ class Pipeline:
     def analyse(self, stretch: Stretch) -> list[Result]:
         """The half of `process` that follows `continuity.admit`."""
         block, stages = stretch.block, self._stages
-        if stages is None or not stages.accept(stretch):
+        if stages is None or not stages.accept(stretch) or self._has_new_context(stages):
             results = self._rebuild(block)
             return results + self.losses(stretch.time_s()) + self.analyse(stretch)
         if (left := stages.waits_until - stretch.start) >= len(block.samples):
@@ -106,6 +112,19 @@ class Pipeline:
             results += self._rebuild(block)
         rest = Stretch(without_first(block, left), stretch.start + left, stretch.origin_s)
         return results + self.analyse(rest)
+
+    def layout_for(self, block: Block) -> Layout:
+        """The roles that this block's own channels would get."""
+        trained = self._model.layout if self._model else None
+        return assign_roles(block.rate_hz, block.channels, block.units, self.settings, trained)
+
+    def take_burst(self, burst: Burst, layout: Layout) -> list[Result]:
+        """Take in a burst that `Bursts` has identified elsewhere, in place of its samples."""
+        results = []
+        if not self._stages or self._stages.own_layout != layout:
+            results = self._start_stages((), layout)
+        assert self._stages
+        return results + self._stages.take_burst(burst)
 
     def finish(self) -> list[Result]:
         """Return the results still owed when a file ends or a stream falls silent."""
@@ -161,8 +180,13 @@ class Pipeline:
 
     def _rebuild(self, block: Block) -> list[Result]:
         """Start stages for this rate and these channels, and return what the old ones owed."""
-        trained = self._model.layout if self._model else None
-        layout = assign_roles(block.rate_hz, block.channels, block.units, self.settings, trained)
+        return self._start_stages(block.channels, self.layout_for(block))
+
+    def _has_new_context(self, stages: "_Stages") -> bool:
+        return bool(self.station and not {*self.station.channels} <= {*stages.layout.context})
+
+    def _start_stages(self, channels: tuple[str, ...], own_layout: Layout) -> list[Result]:
+        layout = self.station.added_to(own_layout) if self.station else own_layout
         check_size(layout)
         check_fit(self._model, layout)
         results = []
@@ -171,7 +195,11 @@ class Pipeline:
             self._stages.leave_in(self._memory)
             self._stages = None
         self._memory.follow_renaming(layout)
-        self._stages = _Stages(block.channels, layout, self.settings, self._model, self._memory)
+        self._stages = _Stages(
+            channels, own_layout, layout, self.settings, self._model, self._memory
+        )
+        self._stages.station = self.station
+        self._stages.alarms.set_epoch(self.epoch_s)
         return results
 
     def _idle_alarms(self) -> Alarms:
@@ -199,12 +227,14 @@ class _Stages:
     def __init__(
         self,
         channels: tuple[str, ...],
+        own_layout: Layout,
         layout: Layout,
         settings: StreamSettings,
         model: Model | None,
         memory: Memory,
     ) -> None:
-        self.layout = layout
+        self.layout, self.own_layout = layout, own_layout  # the latter lacks the station's channels
+        self.station: Station | None = None
         self.health = SensorHealth(layout)
         self.tracker = memory.resume("tracker", lambda: Tracker(layout, settings))
         self.monitor = memory.resume("monitor", lambda: PredictionMonitor(layout, settings, model))
@@ -212,10 +242,14 @@ class _Stages:
         self.waits_until = np.inf  # the position up to which absent channels may come back
         self._channels, self._offered = channels, tuple[str, ...]()
         self._has_modes = False
+        self._spans, self._bursts = Spans(layout), Bursts(own_layout, settings)
+        # A predictor that the user supplied needs every sample.
+        self._rhythm = Rhythm(layout.rate_hz, False if model else settings.bursts)
+        self._faults: dict[str, str] = {}  # of the last burst
 
     def accept(self, stretch: Stretch) -> bool:
         """Whether these samples have the same rate, and the same channels or some of them."""
-        offered, layout = stretch.block.channels, self.layout
+        offered, layout = stretch.block.channels, self.own_layout
         if stretch.block.rate_hz != layout.rate_hz:
             return False
         if offered == self._offered:
@@ -231,16 +265,53 @@ class _Stages:
 
     def process(self, stretch: Stretch, slowdown: int) -> list[Result]:
         by_role = (columns.of(stretch.block.samples) for columns in self._columns)
-        segment, faults = self.health.process(Segment(stretch.start, stretch.origin_s, *by_role))
-        tracks = self.tracker.process(segment, slowdown)
-        scores = self.monitor.process(segment)
-        self._has_modes = self._has_modes or any(isinstance(r, Modes) and r.modes for r in tracks)
-        return self.alarms.process(segment, _in_order([*faults, *tracks, *scores]))
+        segment, file = Segment(stretch.start, stretch.origin_s, *by_role), stretch.block.file
+        whole, segment = segment.split(self._rhythm.unfollowed(segment, of_file=bool(file)))
+        results = []
+        if len(whole.responses):
+            owed = [*self.tracker.pause(), *self._spans.finish()]
+            results += self.alarms.process(None, _in_order(owed))
+            results += self._take_bursts(self._bursts.process(whole, file))
+        if len(segment.responses):
+            results += self._take_bursts(self._bursts.finish())
+        while len(segment.responses):
+            head, segment = segment.split(self._spans.room(segment.start))
+            results += self._follow(head, slowdown)
+        return results
+
+    def take_burst(self, burst: Burst) -> list[Result]:
+        if self.station:
+            added = self.layout.context[len(self.own_layout.context) :]
+            readings = self.station.during(added, burst.start_s, burst.stop_s)
+            burst = replace(burst, context=np.concatenate([burst.context, readings]))
+        now_s, before, self._faults = burst.stop_s, self._faults, burst.faults
+        changes = [
+            Event(now_s, now_s, kind, burst.faults.get(channel, "it works again"), channel=channel)
+            for channel in sorted(before.keys() ^ burst.faults.keys())
+            for kind in ["sensor_recovered" if channel in before else "sensor_fault"]
+        ]
+        self.alarms.begin(burst.start_s)
+        return self._judge(None, [*changes, *self.tracker.take_burst(burst)])
 
     def finish(self) -> list[Result]:
-        return self.alarms.process(
-            None, _in_order([*self.tracker.finish(), *self.monitor.finish()])
-        )
+        owed = [*self.tracker.finish(), *self.monitor.finish(), *self._spans.finish()]
+        return self._judge(None, owed) + self._take_bursts(self._bursts.finish())
+
+    def _take_bursts(self, bursts: list[Burst]) -> list[Result]:
+        return [result for burst in bursts for result in self.take_burst(burst)]
+
+    def _follow(self, segment: Segment, slowdown: int) -> list[Result]:
+        if self.station:
+            segment = self.station.beside(segment, self.layout)
+        ended = self._spans.finish() if self._spans.ends_before(segment.start) else []
+        segment, faults = self.health.process(segment)
+        tracks = self.tracker.process(segment, slowdown)
+        self._spans.add(segment, tracks)
+        return self._judge(segment, [*ended, *faults, *tracks, *self.monitor.process(segment)])
+
+    def _judge(self, segment: Segment | None, results: list[Result | Reading]) -> list[Result]:
+        self._has_modes = self._has_modes or any(isinstance(r, Modes) and r.modes for r in results)
+        return self.alarms.process(segment, _in_order(results))
 
     def leave_in(self, memory: Memory) -> None:
         # Until it follows a mode, a tracker on passing channels knows less than it was given.

@@ -33,6 +33,29 @@ class Modes:
 
 
 @dataclass(frozen=True, slots=True)
+class Limit:
+    """What the trend's chart holds a mode against."""
+
+    mode: int
+    baseline_hz: float  # what `compensated_hz` should be
+    limit_ratio: float | None  # the least lasting change that it finds; None while it is not judged
+
+
+@dataclass(frozen=True, slots=True)
+class Trend:
+    """One estimate of each mode from a whole stretch: a file, a burst, or an hour of a stream."""
+
+    time_s: float  # its middle
+    issued_s: float
+    start_s: float
+    stop_s: float
+    modes: tuple[Mode, ...]
+    context: dict[str, float]  # the mean of each channel; NaN if it had no reading
+    file: str | None = None
+    limits: tuple[Limit, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
 class TableMode:
     """One row of the modal table: a mode over a whole record."""
 
@@ -108,4 +131,4 @@ class Event:
     samples: int = 0  # how many samples a gap, duplicate or the like concerns
 
 
-Result = Modes | Spectrum | Prediction | Errors | Event
+Result = Modes | Trend | Spectrum | Prediction | Errors | Event

@@ -2,9 +2,25 @@
 
 from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from modetrack.durations import duration_s
 
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+def _in_seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return duration_s(value) or float(value)
+    except ValueError:
+        raise ValueError(
+            f"{value!r} is no length of time; give seconds, or 90min, 12h or 30d"
+        ) from None
+
+
+Duration = Annotated[Positive, BeforeValidator(_in_seconds)]
 
 
 class Section(BaseModel):
@@ -43,7 +59,8 @@ class StreamSettings(Section):
     context: tuple[str, ...] = ()
     band_hz: tuple[Annotated[float, Field(ge=0)], Positive] | None = None
     max_lag_s: Positive | None = None
-    baseline_s: Positive | None = None
+    baseline_s: Duration | None = None  # calendar time from the first sample
+    bursts: bool | None = None  # identify each burst as a whole; by default, if the stream has them
     max_relative_error: Positive | None = None  # a fixed alarm limit on the prediction error
     modes: tuple[NamedMode, ...] = ()
     expert: Expert = Expert()

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
 from modetrack_sources.limits import MAX_CHANNELS
 
+LARGEST_READING = 1e9  # meters send 9.9e37 for an open input, which would swamp the sums
 MAX_CONTEXT_CHANNELS = 100  # each mode's baseline grows with their square
 
 # What a stage must not forget over a restart: numeric or text arrays, never objects.
@@ -93,3 +95,27 @@ class Segment:
     responses: Floats
     forces: Floats
     context: Floats
+
+    def split(self, rows: int) -> tuple["Segment", "Segment"]:
+        arrays, rows = (self.responses, self.forces, self.context), min(rows, len(self.responses))
+        return (
+            Segment(self.start, self.origin_s, *(array[:rows] for array in arrays)),
+            Segment(self.start + rows, self.origin_s, *(array[rows:] for array in arrays)),
+        )
+
+
+class Means:
+    """Of each context channel's readings. They are added in order, so block cuts cannot matter."""
+
+    def __init__(self, channels: int) -> None:
+        self._sums, self._counts = np.zeros(channels), np.zeros(channels)
+
+    def add(self, readings: Floats) -> None:
+        if readings.size:
+            known = np.abs(readings) < LARGEST_READING
+            self._sums = np.vstack([self._sums, np.where(known, readings, 0)]).cumsum(axis=0)[-1]
+            self._counts += known.sum(axis=0)
+
+    def values(self) -> Floats:
+        """NaN for a channel with no reading."""
+        return self._sums / np.where(self._counts, self._counts, np.nan)

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 import numpy as np
 import pytest
 
-from made_results import START_S, errors, modes, spectrum
+from made_results import START_S, errors, modes, spectrum, trend
 from modetrack.results import Event, Modes
 from modetrack.service.history import History, HistoryReader, queries, schema, writer
 from modetrack_sources.errors import InputError
@@ -133,7 +133,7 @@ def test_a_name_taken_out_of_the_settings_goes_after_a_restart(tmp_path, past):
 def test_the_cap_holds_and_trimmed_times_are_still_plotted_from_rollups(tmp_path, past):
     cap = 3_000_000
     with closing(History(tmp_path, max_bytes=cap)) as history:
-        store(history, [Event(START_S, START_S, "alarm", "early")])
+        store(history, [Event(START_S, START_S, "alarm", "early"), first := trend(START_S, 5.0)])
         for start in range(0, 40_000, 200):
             store(history, [modes(START_S + i, 5.0, 9.0) for i in range(start, start + 200)])
             assert history.size_bytes <= cap
@@ -144,10 +144,19 @@ def test_the_cap_holds_and_trimmed_times_are_still_plotted_from_rollups(tmp_path
     early = plotted(past, START_S, START_S + 599)
     assert sum(early["tracks"][0]["settled"]["count"]) == 600
     assert [event["detail"] for event in early["events"]] == ["early"]
+    assert first in past.results("deck")
     means = list(past.means(schema.TRACKS, "deck", -math.inf, math.inf))
     assert means[0][2] == START_S
     assert means[-1][3] >= kept[0] - 1
     assert 80_000 <= sum(row[1] for row in means) + len(kept) < 80_200
+
+
+def test_a_long_trend_is_thinned_for_the_plot_and_keeps_its_newest_stretch(history, past):
+    store(history, [trend(START_S + 3600 * hour, 5.0) for hour in range(9000)])
+    shown = past.trend("deck", 0, math.inf)
+    assert (shown["stretches"], shown["time_s"][-1]) == (9000, START_S + 3600 * 8999)
+    assert len(shown["time_s"]) == pytest.approx(3000, abs=10)
+    assert max(np.diff(shown["time_s"])) <= 5 * 3600
 
 
 def test_a_few_rows_from_a_clock_at_1970_hide_nothing_older(tmp_path, past):

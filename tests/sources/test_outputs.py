@@ -89,5 +89,5 @@ def test_no_name_becomes_a_formula_however_a_spreadsheet_cuts_the_line(tmp_path,
     for file, lines in (("events.csv", 2), ("predictions.csv", 1)):
         rows = list(csv.reader((tmp_path / file).read_text().splitlines(), delimiter=separator))
         assert len(rows) == lines
-        assert "=1+1" in rows[-1][-1]
+        assert any("=1+1" in cell for cell in rows[-1][-2:])
         assert not any(cell.strip(' "').startswith("=") for row in rows for cell in row)

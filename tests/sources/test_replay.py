@@ -11,9 +11,10 @@ import pytest
 from distributed import LocalCluster
 
 from made_results import table_mode
-from modetrack.cli.archive import folder_names, in_processes
+from modetrack.cli.archive import folder_names, replay_each
 from modetrack.cli.modal_table import write_table
 from modetrack.cli.replaying import Job
+from modetrack.cli.spreading import Spread
 from modetrack.settings import StreamSettings
 from recordings import NAMES, RATE_HZ, noise, ringing, write_csv
 from support import MODETRACK, data_file, modetrack
@@ -49,7 +50,7 @@ def whole(tmp_path_factory):
 def test_replay_writes_its_tables_and_says_what_it_found(whole):
     folder, _, said = whole
     names = {"tracks.csv", "errors.csv", "events.csv", "modes.csv", "shapes.csv", "report.html"}
-    assert {path.name for path in (folder / "out").glob("[!.]*")} == names
+    assert {path.name for path in (folder / "out").glob("[!.]*")} == {*names, "trend.csv"}
     settled = [row for row in table(folder / "out/tracks.csv") if row["kind"] == "settled"]
     assert np.median([float(row["frequency_hz"]) for row in settled]) == pytest.approx(12, rel=0.02)
     (gap,) = (row for row in table(folder / "out/events.csv") if row["kind"] == "gap")
@@ -160,7 +161,7 @@ def test_a_process_that_dies_fails_only_its_own_file(tmp_path):
         Job(name, (record,), tmp_path / name, StreamSettings(), model, None)
         for name, model in (("fatal", Fatal()), ("sound", None))
     ]
-    codes = {job.title: summary.exit_code for job, summary in in_processes(jobs, 2)}
+    codes = {job.title: summary.exit_code for job, summary in replay_each(jobs, Spread(2))}
     assert codes == {"fatal": 1, "sound": 0}
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from made_results import errors, modes, spectrum, table_mode
+from made_results import errors, modes, spectrum, table_mode, trend
 from modetrack.cli.modal_table import HEADINGS, terminal_cells
 from modetrack.results import Event, Prediction
 from modetrack.settings import NamedMode, StreamSettings
@@ -34,6 +34,7 @@ def report_url(tmp_path):
     for second in map(float, [*range(40), *range(60, 100)]):
         results = [modes(second, 5 + second / 100, 9.0, name=MARKUP, compensated_hz=5.5)]
         results += [spectrum(second, 5.0, reason=MARKUP), errors(second, 0.2, MARKUP)]
+        results += [trend(second, 5.1, text=MARKUP, name=MARKUP, compensated_hz=5.5)]
         report.add(LAYOUT, results)
     wave = np.sin(np.arange(40.0)).reshape(20, 2)
     prediction = Prediction(99.0, 99.4, 50.0, LAYOUT.responses, wave, 2 * wave)
@@ -46,7 +47,7 @@ def test_a_report_draws_every_plot_and_shows_users_text_as_text(page, report_url
     page.goto(report_url)
     page.select_option("#channel", MARKUP)
     assert page.title() == MARKUP
-    for part in ("name", "alarms", "table", "sensors", "events", "rejected"):
+    for part in ("name", "alarms", "table", "sensors", "events", "rejected", "trend"):
         expect(page.locator(f"#{part}")).to_contain_text(MARKUP)
     expect(page.locator("#shapes")).to_contain_text(MARKUP[:17])
     expect(page.locator("#prediction")).to_contain_text("Response (<i>g</i>)")
@@ -56,6 +57,11 @@ def test_a_report_draws_every_plot_and_shows_users_text_as_text(page, report_url
     assert traces(page, "prediction")[0]["y"][0] == pytest.approx(2 * np.sin(1), abs=1e-3)
     page.evaluate("Plotly.Fx.hover('damping', [{curveNumber: 0, pointNumber: 5}])")
     expect(page.locator("#damping .hoverlayer")).to_contain_text(MARKUP)
+    drawn = [trace["y"][0] for trace in traces(page, "trend")]
+    assert drawn == pytest.approx([5.1, 5.5, 5.1 * 0.995, 5.1 * 1.005])
+    page.select_option("#against", label=f"Against {MARKUP}")
+    expect(page.locator("#trend .xtitle")).to_have_text(MARKUP)
+    assert traces(page, "trend")[0]["x"][:8] == [0, 1, 2, 3, 4, 5, 6, 0]
 
 
 def test_a_report_opens_with_the_table_that_the_terminal_prints(page, report_url):

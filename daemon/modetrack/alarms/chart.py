@@ -63,15 +63,17 @@ class Chart:
         means[:, SECONDS], means[:, NOISE] = sums[:, SECONDS], 1 / sums[:, ONE]
         return means
 
-    def judge(self, means: Floats, baseline: Baseline, cell_s: float) -> Shift | None:
+    def judge(
+        self, means: Floats, baseline: Baseline, cell_s: float, *, sudden_only: bool
+    ) -> Shift | None:
         """Update `out_of_control`, and return the shift at the moment when it becomes true.
 
-        While the baseline still learns, a shift must stand out from the level of late as well.
+        With `sudden_only`, a shift must stand out from the level of late as well.
         """
         if self._cells < FEWEST_CELLS or not (reference := baseline.reference):
             return None
         shifts = whole = means @ reference.residual
-        if not baseline.complete:
+        if sudden_only:
             sudden = shifts - (means[:, LEVEL] - reference.mean[VALUE])
             shifts = np.where(np.abs(sudden) < np.abs(shifts), sudden, shifts)
         sizes = shifts if self._rises_only else np.abs(shifts)

@@ -19,6 +19,9 @@ class Conditions:
     ) -> None:
         self.baseline_s = baseline_s
         self.started_s = nan  # when the baseline began
+        self.epoch_s = 0.0
+        # Over a day or more the weather changes, and what is slow is left to the trend's chart.
+        self.is_seasonal = (baseline_s or inf) >= 86400
         self.tick_s = shortest_reading_s(baseline_s)
         self.context = Context(layout, absent)
         self.context_values = [0.0] * len(self.context.names)  # 0 for a channel that has had none

@@ -5,11 +5,10 @@ from math import nan
 import numpy as np
 
 from modetrack.results import Event
-from modetrack.stage import Layout, Segment
+from modetrack.stage import LARGEST_READING, Layout, Segment
 
 # A channel is overdue after this many of its longest pauses, and never within a minute.
 OVERDUE_PAUSES, OVERDUE_S = 3, 60.0
-LARGEST_READING = 1e9  # meters send 9.9e37 for an open input, which would swamp the sums
 SLOWEST_PACE_S = 3600.0  # assumed until a second reading; a longer pause was an outage
 
 

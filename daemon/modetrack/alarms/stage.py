@@ -1,6 +1,7 @@
 """The pipeline's last stage: it names modes, compensates them, and raises and clears alarms."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import compress
 from math import inf, isnan, nan
 
@@ -11,12 +12,19 @@ from modetrack.alarms.conditions import Conditions
 from modetrack.alarms.latch import Latch
 from modetrack.alarms.migration import VERSION, up_to_date
 from modetrack.alarms.names import match_names
+from modetrack.alarms.rows import picked
+from modetrack.alarms.seasons import Seasons
 from modetrack.alarms.watches import ErrorWatch, ModeWatch, Watch
-from modetrack.results import Errors, Event, Mode, Modes, Result
+from modetrack.results import Errors, Event, Mode, Modes, Result, Trend
 from modetrack.settings import NamedMode, StreamSettings
-from modetrack.stage import Checkpoint, Layout, Reading, Segment, parts_of
+from modetrack.stage import Checkpoint, Layout, Reading, Segment, parts_of, prefixed
 
 BASELINE_GONE = "is no longer judged against its old baseline"
+NEW_CONDITIONS = (
+    "unfamiliar_context",
+    "the conditions are new, so limits are wider until they are learned",
+)
+KNOWN_CONDITIONS = "familiar_context", "the conditions are familiar"
 MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotten; never an alarm
 
 
@@ -37,11 +45,21 @@ class Alarms:
         self._context_unread = list(range(len(layout.context)))
         self._annotates = bool(settings.modes or layout.context)
         self._restored = self._relearned = False
+        self._seasons = Seasons(layout.context, settings.baseline_s)
+        self._kept_shapes: Checkpoint = {}
+        self._new_conditions, self._has_readings = Latch(), False
+
+    def set_epoch(self, epoch_s: float) -> None:
+        self._conditions.epoch_s = epoch_s
+
+    def begin(self, time_s: float) -> None:
+        """Start the baseline's time, unless it has started."""
+        if isnan(self._conditions.started_s):
+            self._conditions.started_s = time_s
 
     def process(self, segment: Segment | None, results: Sequence[Result | Reading]) -> list[Result]:
         if segment is not None:
-            if isnan(self._conditions.started_s):
-                self._conditions.started_s = segment.origin_s + segment.start / self._layout.rate_hz
+            self.begin(segment.origin_s + segment.start / self._layout.rate_hz)
             if self._layout.context:
                 self._conditions.context.offer(segment)
         passed: list[Result] = []
@@ -56,6 +74,9 @@ class Alarms:
             if isinstance(result, Reading):
                 passed += self._watch_reading(result)
                 continue
+            if isinstance(result, Trend):
+                passed += self._watch_trend(result)
+                continue
             passed.append(result)
             if isinstance(result, Errors):
                 passed += self._watch_errors(result)
@@ -65,7 +86,8 @@ class Alarms:
 
     def relearn(self) -> None:
         """Forget the baselines, and the alarms that rest on them. Names and fixed limits stay."""
-        self._conditions.started_s, self._relearned = nan, True
+        self._conditions.started_s, self._relearned, self._kept_shapes = nan, True, {}
+        self._seasons = Seasons(self._layout.context, self._conditions.baseline_s)
         self._conditions.context.overdue &= set(self._layout.context)
         for watch in self._watches():
             watch.relearn()
@@ -106,7 +128,13 @@ class Alarms:
             each = [watch.checkpoint() for watch in watches.values()]
             for key in each[0] if each else ():
                 saved[f"{group}.{key}"] = np.array([one[key] for one in each])
-        return saved
+        blank = np.full(len(self._layout.responses), nan)
+        shapes = [watch.shapes.healthy for watch in self._modes.values()]
+        saved["shapes"] = np.array([blank if s is None else s for s in shapes]).reshape(
+            len(shapes), len(blank)
+        )
+        saved["shape_channels"] = np.array(self._layout.responses, dtype=str)
+        return saved | prefixed("trend", self._seasons.checkpoint()) | self._kept_shapes
 
     def restore(self, saved: Checkpoint) -> None:
         """Resume. What was learned of a channel that has gone is kept for its return."""
@@ -125,8 +153,22 @@ class Alarms:
                 self._errors[channel] = ErrorWatch(channel, None)
             if channel in self._errors:
                 self._errors[channel].restore(_row(errors, row))
+        if trend := parts_of(saved).get("trend"):
+            self._seasons.restore(trend)
+            self._restore_shapes(saved)
         self._rename()
         self._restored = True
+
+    def _restore_shapes(self, saved: Checkpoint) -> None:
+        if not self._layout.responses:  # there is no stream yet
+            self._kept_shapes = {key: saved[key] for key in ("shapes", "shape_channels")}
+            return
+        names = saved["shape_channels"].tolist()
+        columns = [names.index(name) if name in names else -1 for name in self._layout.responses]
+        for watch, shape in zip(
+            self._modes.values(), picked(saved["shapes"], columns), strict=True
+        ):
+            watch.shapes.healthy = shape if np.isfinite(shape).any() else None
 
     def _restore_context(self, saved: Checkpoint) -> list[int | None]:
         """Returns where each of the context channels lies among the saved ones, if it does."""
@@ -162,11 +204,40 @@ class Alarms:
 
     def _watch_reading(self, reading: Reading) -> list[Event]:
         now_s, conditions, events = reading.issued_s, self._conditions, []
+        self._has_readings = True
         if self._layout.context and not 0 <= now_s - self._context_s < conditions.tick_s:
             events += self._read_context(now_s)
         if live := self._tracked.get(reading.mode):
             events += self._modes[reading.mode].take(reading, live, conditions)
         return events
+
+    def _watch_trend(self, trend: Trend) -> list[Result]:
+        now_s, conditions, watches = trend.issued_s, self._conditions, self._modes
+        self.begin(trend.start_s)
+        in_alarm = any(watch.chart.out_of_control for watch in watches.values())
+        found = self._seasons.take(trend, conditions.started_s, in_alarm=in_alarm)
+        names = self.names()
+        named = tuple(replace(mode, name=names.get(mode.mode)) for mode in found.trend.modes)
+        passed: list[Result] = [replace(found.trend, modes=named)]
+        if self._new_conditions.update(beyond=found.is_new, well_inside=not found.is_new):
+            kind, detail = NEW_CONDITIONS if found.is_new else KNOWN_CONDITIONS
+            passed.append(Event(now_s, now_s, kind, detail))
+        is_burst, self._has_readings = not self._has_readings, False
+        for mode in (mode for mode in trend.modes if mode.mode in watches):
+            watch = watches[mode.mode]
+            if is_burst:
+                passed += watch.take_stretch(mode, trend.stop_s - trend.start_s, now_s, conditions)
+            if mode.mode in found.learned:
+                detail = self._seasons.describe(mode.mode)
+                passed.append(watch.event(now_s, "baseline_learned", detail))
+            if change := found.changes.get(mode.mode):
+                others = [m for m in self._seasons.since_s if m != mode.mode and m in watches]
+                company = ", ".join(watches[other].subject for other in others)
+                company = company and f"; {company} changed too"
+                passed += watch.take_change(change, company, now_s, conditions)
+            watch.on_trend &= mode.mode in self._seasons.since_s
+            passed += watch.clear(now_s, f"is back at {mode.frequency_hz:.4g} Hz")
+        return passed
 
     def _admit(self, live: Modes) -> None:
         for mode in live.modes:

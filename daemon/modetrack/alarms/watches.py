@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
-from math import exp, expm1, hypot, inf, log, nan
+from math import exp, hypot, inf, isnan, log, nan
 
 import numpy as np
 
+from modetrack.alarms import wording
 from modetrack.alarms.baseline import (
     CONTEXT,
     FEWEST_WINDOWS,
     GUESS,
     LEVEL,
+    NOISE,
     SECONDS,
     VALUE,
     Baseline,
@@ -20,6 +22,8 @@ from modetrack.alarms.baseline import (
 from modetrack.alarms.chart import Chart, Shift
 from modetrack.alarms.conditions import Conditions
 from modetrack.alarms.latch import RAISE_AFTER, Latch
+from modetrack.alarms.seasons import DEFAULT_S, Change
+from modetrack.alarms.shapes import ShapeWatch
 from modetrack.results import ChannelError, Event, Mode
 from modetrack.settings import NamedMode
 from modetrack.stage import Checkpoint, Reading
@@ -28,12 +32,14 @@ from modetrack_sources.block import Floats
 WARMING_CYCLES = 80  # a mode's first readings, also after a restart, are biased by a young filter
 # Of ln f in one reading. A clean one may not outweigh many others, and a vague one says nothing.
 LEAST_SPREAD, MOST_SPREAD = 0.005, 0.2
+SHAPE_CELLS = 8  # between looks at a live shape
 LONGEST_LULL_S = 300.0  # a longer wait for a reading was an outage
 SMALLEST_SHIFT = 0.005  # in ln f; real structures move this much for no reason worth a call
 SMALLEST_ERROR_RISE = log(1.5)
 ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a baseline shows more
 ERROR_MEDIAN = 5  # windows; a spike in the samples spoils one or two
 FAR_CONTEXT = 4.0  # standard deviations; a daily swing spans 1.4
+NEWS = 0.002, 0.1  # in ln f, and as a share: how far a size moves before the alarm says so
 LARGEST_EFFECT = 0.5  # in ln f; no weather does more, so the reading is wrong
 
 # With no `baseline_s`, a chart starts after FIRST_S and FIRST_CELLS, and learns for a whole day.
@@ -56,7 +62,8 @@ class Watch(ABC):
     def relearn(self) -> None:
         self.baseline = Baseline(self._columns)
         self.stranded = False  # its alarm rests on a baseline that nothing is measured against now
-        self._level: float | None = None
+        self._level = self._first_s = nan  # the latter of its first cell
+        self._level_s = inf  # how much the level has seen
         self.chart = Chart(self._columns, smallest=self._smallest, rises_only=self._rises_only)
 
     @property
@@ -67,7 +74,7 @@ class Watch(ABC):
     def _describe_baseline(self, reference: Reference) -> str: ...
 
     @abstractmethod
-    def _describe_shift(self, shift: Shift, reference: Reference) -> str: ...
+    def _describe_shift(self, shift: Shift, reference: Reference, now_s: float) -> str: ...
 
     def event(self, now_s: float, kind: str, detail: str) -> Event:
         return Event(now_s, now_s, kind, f"{self.subject} {detail}", self.mode, self.channel)
@@ -96,6 +103,8 @@ class Watch(ABC):
             "calm_cells": np.array(self.chart.calm_cells),
             "alarm": np.array(self.alarm),
             "alarm_s": np.array(self.alarm_s),
+            "level": np.array(self._level),
+            "first_s": np.array(self._first_s),
         }
 
     def restore(self, saved: Checkpoint) -> None:
@@ -104,6 +113,7 @@ class Watch(ABC):
         self.chart.calm_cells = int(saved["calm_cells"])
         self.limit.on, self.stranded = bool(saved["beyond_limit"]), bool(saved["stranded"])
         self.alarm, self.alarm_s = str(saved["alarm"]), float(saved["alarm_s"])
+        self._level, self._first_s = (float(saved.get(key, nan)) for key in ("level", "first_s"))
 
     def _raise(self, now_s: float, detail: str, conditions: Conditions) -> list[Event]:
         detail += conditions.caveat()
@@ -116,28 +126,34 @@ class Watch(ABC):
     ) -> list[Event]:
         baseline, reference, events = self.baseline, self.baseline.reference, []
         learning = not baseline.complete
-        if reference and learning:
+        sudden_only = learning or (conditions.is_seasonal and self.mode is not None)
+        self._first_s = now_s if isnan(self._first_s) else self._first_s
+        if reference and sudden_only:
             row[LEVEL] = self._follow_level(row, reference)
         means = self.chart.push(row)
-        if reference and (shift := self.chart.judge(means, baseline, cell_s)):
+        if reference and (
+            shift := self.chart.judge(means, baseline, cell_s, sudden_only=sudden_only)
+        ):
             baseline.discard_recent()
-            events = self._raise(now_s, self._describe_shift(shift, reference), conditions)
+            events = self._raise(now_s, self._describe_shift(shift, reference, now_s), conditions)
         if learning and not self.chart.out_of_control:
             baseline.learn(means, cell_s)
             if learned := self._conclude(now_s, conditions):
                 seconds = seconds_in(baseline.adopted)
                 detail = f"{self._describe_baseline(learned)}, learned over {seconds:.0f} s"
-                if not baseline.complete:
+                if not reference and (conditions.is_seasonal or not baseline.complete):
                     self.chart.restart()  # the cells so far have no LEVEL
                 events.append(self.event(now_s, "baseline_learned", detail))
         return events
 
     def _follow_level(self, row: Floats, reference: Reference) -> float:
-        if self._level is None:
+        if isnan(self._level):
             self._level = float(reference.mean[VALUE])
         if not self.chart.out_of_control:
             compensated = row[VALUE] - row @ reference.slope
-            self._level += (compensated - self._level) * row[SECONDS] / (row[SECONDS] + LEVEL_S)
+            share = row[SECONDS] / (row[SECONDS] + min(self._level_s, LEVEL_S))
+            self._level += (compensated - self._level) * share
+            self._level_s += row[SECONDS]
         return self._level
 
     def _conclude(self, now_s: float, conditions: Conditions) -> Reference | None:
@@ -146,7 +162,8 @@ class Watch(ABC):
         seconds, cells = baseline.seconds, baseline.cells
         wanted_s = conditions.baseline_s or DAY_S
         # A mode takes a while to be found, yet its baseline should end when the user was told.
-        on_time = now_s - conditions.started_s >= wanted_s and seconds >= wanted_s / 2
+        watched_s = max(seconds, now_s - self._first_s)
+        on_time = now_s - conditions.started_s >= wanted_s and watched_s >= wanted_s / 2
         baseline.complete = bool(cells >= FEWEST_WINDOWS) and (on_time or seconds >= wanted_s)
         if not baseline.complete:
             if baseline.reference:
@@ -174,6 +191,69 @@ class ModeWatch(Watch):
         super().relearn()
         self.compensation: float | None = None  # times the frequency, gives the compensated one
         self.far_context = False
+        self.on_trend = False  # whether the trend's chart has it out of control
+        self.shapes = ShapeWatch()
+        self._told, self._onset_s = nan, nan  # the size that the alarm states, and since when
+        self._since_alarm, self._shape_s = [0.0, 0.0], -inf  # a weight, and a weighted sum
+
+    @property
+    def is_held_up(self) -> bool:
+        return super().is_held_up or self.on_trend
+
+    def checkpoint(self) -> Checkpoint:
+        own = np.array([self.on_trend, self._told, self._onset_s, self._row_s])
+        return super().checkpoint() | {"change": own}
+
+    def restore(self, saved: Checkpoint) -> None:
+        super().restore(saved)
+        if "change" in saved:
+            on_trend, self._told, self._onset_s, self._row_s = saved["change"].tolist()
+            self.on_trend = bool(on_trend)
+
+    def take_stretch(
+        self, mode: Mode, seconds: float, now_s: float, conditions: Conditions
+    ) -> list[Event]:
+        """Of a burst, which has no readings."""
+        self._live, self._seen_s = mode, now_s
+        learns = now_s - conditions.started_s <= (conditions.baseline_s or DEFAULT_S)
+        self.shapes.add(
+            mode.shape, learn=not self.alarm and (learns or self.shapes.healthy is None)
+        )
+        reading = Reading(now_s, mode.mode, seconds, log(mode.frequency_hz), 0.0)
+        return self._check_limits(reading, conditions, sound=False)
+
+    def take_change(
+        self, change: Change, company: str, now_s: float, conditions: Conditions
+    ) -> list[Event]:
+        """The trend's chart has it out of control, with the modes in `company`."""
+        was_on, self.on_trend = self.on_trend, True
+        if self.chart.out_of_control or (was_on and not _is_news(change.size, self._told)):
+            return []
+        self._told, alarm_s = change.size, self.alarm_s if self.alarm else now_s
+        detail = (
+            f"{wording.change(change.size, change.healthy_hz, compensated=change.compensated)}, "
+            f"{wording.since(change.since_s, alarm_s, conditions.epoch_s)}"
+            f"{wording.shape(self.shapes.assurance())}{company}"
+        )
+        return (self._update if self.alarm else self._raise)(now_s, detail, conditions)
+
+    def _update(self, now_s: float, detail: str, conditions: Conditions) -> list[Event]:
+        self.alarm = detail + conditions.caveat()
+        return [self.event(now_s, "alarm_updated", self.alarm)]
+
+    def _follow_alarm(self, row: Floats, now_s: float, conditions: Conditions) -> list[Event]:
+        """The size that raised an alarm is rough. The cells since then tell it better."""
+        reference, sums = self.baseline.reference, self._since_alarm
+        if not (reference and self.chart.out_of_control):
+            sums[:] = 0.0, 0.0
+            return []
+        keep = exp(-row[SECONDS] / LEVEL_S)
+        sums[0] = keep * sums[0] + 1 / row[NOISE]
+        sums[1] = keep * sums[1] + row @ reference.residual / row[NOISE]
+        size, sigma = sums[1] / sums[0], sums[0] ** -0.5
+        if sigma > abs(size) / 12 or not _is_news(size, self._told, 1.5 * sigma):
+            return []
+        return self._update(now_s, self._describe(size, reference, self.alarm_s), conditions)
 
     @property
     def subject(self) -> str:
@@ -197,7 +277,14 @@ class ModeWatch(Watch):
         if sound:
             row = self._row(reading, conditions)
             if conditions.trust_modes(now_s, reading.seconds):
+                events += self._follow_alarm(row, now_s, conditions)
                 events += self._chart(row, reading.seconds, now_s, conditions)
+            if not 0 <= now_s - self._shape_s < SHAPE_CELLS * reading.seconds:
+                learn = not self.alarm and (
+                    not self.baseline.complete or self.shapes.healthy is None
+                )
+                self._shape_s = now_s
+                self.shapes.add(live.shape, learn=learn)
         if self.alarm:
             events += self.clear(now_s, f"is back at {live.frequency_hz:.4g} Hz")
         return events
@@ -206,6 +293,9 @@ class ModeWatch(Watch):
         # A lull counts as time, or a mode that rings now and then would learn far too long.
         passed_s, self._row_s = reading.issued_s - self._row_s, reading.issued_s
         seconds = passed_s if reading.seconds < passed_s < LONGEST_LULL_S else reading.seconds
+        if conditions.is_seasonal and passed_s > LEVEL_S and not self.chart.out_of_control:
+            self._level_s = 0.0  # the weather has moved on meanwhile
+            self.chart.restart()
         noise = 1 / reading.information + LEAST_SPREAD**2
         value = reading.log_hz - log(self.first_hz)
         row = np.array([1.0, seconds, noise, 0.0, 0.0, value, *conditions.context_values])
@@ -245,7 +335,7 @@ class ModeWatch(Watch):
         side, limit_hz = ("below", low) if frequency_hz < low else ("above", high)
         detail = (
             f"is at {frequency_hz:.4g} Hz, {abs(frequency_hz / limit_hz - 1):.1%} {side} its fixed "
-            f"limit of {limit_hz:g} Hz, {_since(RAISE_AFTER * reading.seconds)}"
+            f"limit of {limit_hz:g} Hz, {wording.before(RAISE_AFTER * reading.seconds)}"
         )
         return self._raise(reading.issued_s, detail, conditions)
 
@@ -258,18 +348,21 @@ class ModeWatch(Watch):
             return f"{text}, which the context moves by {reference.explained_variance**0.5:.2%} RMS"
         return f"{text}, with no effect of the context seen" if self._columns > VALUE + 1 else text
 
-    def _describe_shift(self, shift: Shift, reference: Reference) -> str:
+    def _describe_shift(self, shift: Shift, reference: Reference, now_s: float) -> str:
         healthy_hz, size, live = self._healthy_hz(reference), shift.size, self._live
         # A large step raises its alarm from a mean that still holds cells from before it.
         so_far = log(live.frequency_hz * (self.compensation or 1) / healthy_hz)
         if so_far / size > 1 and abs(so_far - size) > 2 * live.frequency_std_hz / live.frequency_hz:
             size = so_far
-        return (
-            f"{'rose' if size > 0 else 'fell'} by {abs(expm1(size)):.1%}, "
-            f"from {healthy_hz:.4g} to {healthy_hz * exp(size):.4g} Hz"
-            f"{' after compensation' if reference.explained_variance else ''}, "
-            f"{_since(shift.duration_s)}"
-        )
+        self._onset_s = now_s - shift.duration_s
+        return self._describe(size, reference, now_s)
+
+    def _describe(self, size: float, reference: Reference, alarm_s: float) -> str:
+        self._told, compensated = size, bool(reference.explained_variance)
+        text = wording.change(size, self._healthy_hz(reference), compensated=compensated)
+        if not isnan(self._onset_s):
+            text += f", {wording.before(max(alarm_s - self._onset_s, 0.0))}"
+        return text + wording.shape(self.shapes.assurance())
 
 
 class ErrorWatch(Watch):
@@ -307,7 +400,7 @@ class ErrorWatch(Watch):
         if self.limit.update(beyond=beyond, well_inside=well_inside) and self.limit.on:
             detail = (
                 f"is {relative:.1%}, above its fixed limit of {self._most:.1%}, "
-                f"{_since(RAISE_AFTER * seconds)}"
+                f"{wording.before(RAISE_AFTER * seconds)}"
             )
             events = self._raise(now_s, detail, conditions)
         row = np.array([1.0, seconds, ERROR_NOISE, 0.0, 0.0, value])
@@ -320,9 +413,11 @@ class ErrorWatch(Watch):
     def _describe_baseline(self, reference: Reference) -> str:
         return f"has a baseline of {exp(reference.mean[VALUE]):.2f} times the expected error"
 
-    def _describe_shift(self, shift: Shift, reference: Reference) -> str:
-        return f"rose to {exp(shift.size):.1f} times its baseline, {_since(shift.duration_s)}"
+    def _describe_shift(self, shift: Shift, reference: Reference, now_s: float) -> str:
+        return (
+            f"rose to {exp(shift.size):.1f} times its baseline, {wording.before(shift.duration_s)}"
+        )
 
 
-def _since(duration_s: float) -> str:
-    return f"since about {duration_s:.{0 if duration_s >= 3 else 1}f} s before this alarm"
+def _is_news(size: float, told: float, doubt: float = 0.0) -> bool:
+    return not abs(size - told) <= max(NEWS[0], NEWS[1] * abs(told), doubt)

@@ -10,21 +10,21 @@ from pathlib import Path
 
 from modetrack.cli.outputs import replacing
 from modetrack.cli.tables import HEADERS, ResultTables, figure, open_csv, safe_text
-from modetrack.results import Errors, Event, Modes
+from modetrack.durations import duration_s
+from modetrack.results import Errors, Event, Modes, Trend
 from modetrack.service.history import HistoryReader
 from modetrack.service.history.schema import ERRORS, TRACKS
 from modetrack_sources.errors import InputError
 
 MEANS = {"track_means.csv": TRACKS, "error_means.csv": ERRORS}
 OUTPUTS = (*HEADERS, *MEANS)
-SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def parse_time(text: str, flag: str, *, day_end: bool = False) -> float:
     """Unix seconds. A time with no zone is local, and a bare date is its day's start or end."""
     text = text.strip()
-    if ago := re.fullmatch(rf"(\d+(?:\.\d+)?) *({'|'.join(SECONDS_IN)})(?: ago)?", text):
-        return time.time() - float(ago[1]) * SECONDS_IN[ago[2]]
+    if (ago_s := duration_s(text.removesuffix(" ago"))) is not None:
+        return time.time() - ago_s
     # A year, a date without dashes or milliseconds must not pass for seconds.
     if re.fullmatch(r"(0|\d{9,10})(\.\d*)?", text):
         return float(text)
@@ -48,13 +48,15 @@ def export_stream(
     rows: Counter[type] = Counter()
     with replacing(folder, OUTPUTS) as draft:
         with ResultTables(draft) as tables:
+            tables.epoch_s, tables.context = 0.0, reader.context_channels(stream, start_s, end_s)
             for result in reader.results(stream, start_s, end_s):
                 tables.add([result])
                 rows[type(result)] += 1
         # These come second, so that what the daemon trims meanwhile is in both, not in neither.
         means = [n for n in MEANS if _write_means(reader, stream, start_s, end_s, draft / n)]
     text = f"{rows[Modes]:,} track values, {rows[Errors]:,} errors and {rows[Event]:,} events"
-    text += f" are in {folder}."
+    text += f" are in {folder}"
+    text += f", with the trend of {rows[Trend]:,} stretches." if rows[Trend] else "."
     if means:
         text += f" Of earlier times the size cap has left only means: see {' and '.join(means)}."
     elif not rows and (extent := reader.extent(stream)):

@@ -34,8 +34,8 @@ MaxLag = Annotated[
     Option("--max-lag", metavar="SECONDS", help="How long a settled value may take."),
 ]
 Baseline = Annotated[
-    float | None,
-    Option("--baseline", metavar="SECONDS", help="How long to learn the healthy state."),
+    str | None,
+    Option("--baseline", metavar="TIME", help="How long it is healthy: seconds, 12h or 30d."),
 ]
 State = Annotated[Path | None, Option(metavar="DIR", help="The daemon's state folder.")]
 

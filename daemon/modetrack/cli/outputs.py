@@ -9,8 +9,10 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from modetrack_sources.files.listing import RESULTS_MARK
+
 DRAFT_PREFIX, DRAFT_LOCK = ".partial-", "modetrack.lock"
-LEDGER = ".modetrack-files.json"  # the size and time of each file that we last put here
+LEDGER = RESULTS_MARK  # the size and time of each file that we last put here
 
 
 @contextmanager

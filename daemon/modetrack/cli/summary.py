@@ -4,7 +4,8 @@ import csv
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 from modetrack.cli.modal_table import HEADINGS, KEY, csv_cells, terminal_cells
@@ -28,6 +29,7 @@ class Summary:
     lines: list[str] = field(default_factory=list)  # what was read, and as what
     problems: list[str] = field(default_factory=list)
     exit_code: int = 0
+    epoch_s: float | None = None  # the date of the first sample
     table: list[TableMode] = field(default_factory=list)
     unattached_names: list[NamedMode] = field(default_factory=list)
     from_s: dict[int, float] = field(default_factory=dict)  # each mode's first settled value
@@ -35,6 +37,7 @@ class Summary:
     events: Counter[str] = field(default_factory=Counter)
     first_alarms: list[Event] = field(default_factory=list)
     errors: dict[str, tuple[float, int]] = field(default_factory=dict)  # sum of squares, count
+    _raised: Counter[int | None] = field(default_factory=Counter)
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
@@ -46,13 +49,18 @@ class Summary:
                 self.events[result.kind] += 1
                 if result.kind == "alarm" and len(self.first_alarms) < SHOWN_ALARMS:
                     self.first_alarms.append(result)
+                elif result.kind == "alarm_updated":
+                    own = [n for n, e in enumerate(self.first_alarms) if e.mode == result.mode]
+                    for n in own[-1:] if self._raised[result.mode] == len(own) else ():
+                        self.first_alarms[n] = replace(self.first_alarms[n], detail=result.detail)
+                self._raised[result.mode] += result.kind == "alarm"
             elif isinstance(result, Errors):
                 for error in result.channels:
                     if math.isfinite(error.rmse):
                         squares, count = self.errors.get(error.channel, (0.0, 0))
                         self.errors[error.channel] = squares + error.rmse**2, count + 1
 
-    def fail(self, error: BaseException, exit_code: int) -> None:
+    def fail(self, error: BaseException | str, exit_code: int) -> None:
         self.problems.append(str(error))
         self.exit_code = max(self.exit_code, exit_code)
 
@@ -71,7 +79,11 @@ def print_findings(summary: Summary) -> None:
     if summary.events:
         say(f"Events: {', '.join(f'{n} {kind}' for kind, n in summary.events.most_common())}")
     for alarm in summary.first_alarms:
-        say(f"Alarm at {alarm.time_s:.1f} s: {alarm.detail}")
+        when = f"{alarm.time_s:.1f} s"
+        if summary.epoch_s is not None:
+            date = datetime.fromtimestamp(summary.epoch_s + alarm.time_s, UTC)
+            when += f" ({date:%Y-%m-%d %H:%M} UTC)"
+        say(f"Alarm at {when}: {alarm.detail}")
 
 
 def print_archive(summaries: Sequence[Summary]) -> None:

@@ -4,6 +4,7 @@ import csv
 import re
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
+from datetime import UTC, datetime
 from functools import lru_cache
 from math import isnan
 from pathlib import Path
@@ -11,14 +12,18 @@ from typing import Self, TextIO
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Modes, Prediction, Result
+from modetrack.results import Errors, Event, Modes, Prediction, Result, Trend
+from modetrack_sources.limits import MAX_TIME_S
 
+TREND = "trend.csv"
 HEADERS = {
     "tracks.csv": "kind,time_s,issued_s,mode,frequency_hz,frequency_std_hz,damping_ratio,"
     "compensated_hz,name,amplitude,held",
     "errors.csv": "time_s,channel,rmse,relative_error,expected_error,novelty",
-    "events.csv": "time_s,kind,mode,detail,channel",
+    "events.csv": "time_s,kind,mode,detail,channel,date",
+    TREND: "time_s,mode,frequency_hz,frequency_std_hz,damping_ratio,date,file,amplitude",
 }
+AFTER_CONTEXT = ("compensated_hz", "baseline_hz", "limit_ratio", "name")
 PREDICTIONS = "predictions.csv"
 
 # Whatever the quotes say, some spreadsheets begin a cell after one of these, or after a semicolon.
@@ -51,26 +56,57 @@ class ResultTables:
             self._files = {name: stack.enter_context(open_csv(folder / name)) for name in headers}
             self._closing = stack.pop_all()
         self._writers = {n: csv.writer(f, lineterminator="\n") for n, f in self._files.items()}
+        self._trend_header = headers.pop(TREND)  # it waits until the context is known
         for name, header in headers.items():
             self._writers[name].writerow(header)
+        self.epoch_s: float | None = None  # the Unix time at which `time_s` is zero
+        self.context: Sequence[str] = ()
+        self._columns: Sequence[str] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._closing.close()
+        with self._closing:
+            self._begin_trend()
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
             if isinstance(result, Modes):
                 self._add_modes(result)
+            elif isinstance(result, Trend):
+                self._add_trend(result)
             elif isinstance(result, Errors):
                 self._add_errors(result)
             elif isinstance(result, Event):
                 row = result.kind, result.mode, safe_text(result.detail), safe_text(result.channel)
-                self._writers["events.csv"].writerow((f"{result.time_s:.6f}", *row))
+                self._writers["events.csv"].writerow(
+                    (f"{result.time_s:.6f}", *row, self._date(result.time_s))
+                )
             elif isinstance(result, Prediction) and PREDICTIONS in self._files:
                 self._add_prediction(result)
+
+    def _date(self, time_s: float) -> str:
+        if self.epoch_s is None or not 0 <= self.epoch_s + time_s <= MAX_TIME_S:
+            return ""
+        return f"{datetime.fromtimestamp(self.epoch_s + time_s, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+    def _begin_trend(self) -> Sequence[str]:
+        if self._columns is None:
+            self._columns, ours = self.context, {*self._trend_header, *AFTER_CONTEXT}
+            names = (safe_text(f"context_{n}" if n in ours else n) for n in self.context)
+            self._writers[TREND].writerow((*self._trend_header, *names, *AFTER_CONTEXT))
+        return self._columns
+
+    def _add_trend(self, trend: Trend) -> None:
+        context = [figure(trend.context.get(name)) for name in self._begin_trend()]
+        where = self._date(trend.time_s), safe_text(trend.file)
+        limits = {limit.mode: (limit.baseline_hz, limit.limit_ratio) for limit in trend.limits}
+        for m in trend.modes:
+            values = map(figure, (m.frequency_hz, m.frequency_std_hz, m.damping_ratio))
+            judged = map(figure, (m.compensated_hz, *limits.get(m.mode, (None, None))))
+            row = m.mode, *values, *where, figure(m.amplitude), *context, *judged, safe_text(m.name)
+            self._writers[TREND].writerow((f"{trend.time_s:.6f}", *row))
 
     def _add_modes(self, result: Modes) -> None:
         when = result.kind, f"{result.time_s:.6f}", f"{result.issued_s:.6f}"

@@ -303,7 +303,7 @@ class Continuity:
         stamp_s = math.nan if block.time_s is None else block.time_s
         self._switch(block.run, Landmarks(block.index, stamp_s, block.index))
         changes = self._set_clock(block, arrived.arrived_s)
-        if restarted:
+        if restarted and not block.file:  # each file of an archive is a run
             changes.insert(0, self._event("restart", "the sender began a new run"))
         return changes + self._take(arrived)
 

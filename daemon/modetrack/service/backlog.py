@@ -90,7 +90,7 @@ class Backlog:
 def _follows(first: Block, length: int, block: Block) -> bool:
     return (
         (block.index, block.run, block.rate_hz) == (first.index + length, first.run, first.rate_hz)
-        and block.channels == first.channels
+        and (block.channels, block.file) == (first.channels, first.file)
         and _agrees(block, _origin_s(first))
     )
 

@@ -22,8 +22,8 @@ NEXT_MODE = "pipeline.next_mode"
 class Checkpoints:
     """The loop hands checkpoints in; either thread writes them. Failed writes are tried again."""
 
-    def __init__(self, state: Path) -> None:
-        self._folder = state / CHECKPOINTS
+    def __init__(self, state: Path, folder: str = CHECKPOINTS) -> None:
+        self._folder = state / folder
         self._unwritten: dict[str, tuple[bytes, int]] = {}  # with the next mode's number
         self._failures: dict[str, str] = {}
         self._writing = threading.Lock()
@@ -64,7 +64,7 @@ class Checkpoints:
         return checkpoint
 
     def put(self, stream: str, checkpoint: Checkpoint) -> None:
-        self._unwritten[stream] = pack(stream, checkpoint), int(checkpoint[NEXT_MODE])
+        self._unwritten[stream] = pack(stream, checkpoint), int(checkpoint.get(NEXT_MODE, 1))
 
     def write(self, first: Callable[[], None], only: str | None = None) -> None:
         """Write those that were handed in before `first` ran, or `only` that stream's."""

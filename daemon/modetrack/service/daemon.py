@@ -23,6 +23,7 @@ from modetrack.service.modal_tables import ModalTables
 from modetrack.service.server import Server, bind_http
 from modetrack.service.setup import Setup
 from modetrack.service.sockets import Sockets
+from modetrack.service.stations import Stations
 from modetrack.service.storage import Storage
 from modetrack.service.stream import Stream
 from modetrack.service.systemd import Signals, notify
@@ -69,6 +70,7 @@ class Daemon:
     ) -> None:
         self._setup, self._sockets, self._storage = setup, sockets, storage
         self._streams: dict[str, Stream] = {}
+        self._stations = Stations(storage, setup.config.context_streams())
         self._ready: deque[Stream] = deque()  # those with a backlog, in the order of their turns
         self._backlog_bytes = 0
         self._reads_s: deque[float] = deque()  # when the last few rounds of messages were read
@@ -130,6 +132,11 @@ class Daemon:
                 return
 
     def _enqueue(self, message: wire.Message, size: int, now_s: float) -> None:
+        if message.stream in self._stations.names:
+            self._stations.take(message, time.time())
+            if message.wants_receipt:
+                self._sockets.send_receipt(message, self._stations.receipt(message.stream))
+            return
         stream = self._streams.get(message.stream) or self._stream(message.stream)
         if stream is None:
             detail = "The daemon has as many streams as service.max_streams allows."
@@ -187,7 +194,7 @@ class Daemon:
                 if spare is None:
                     return None
                 self._forget(spare)
-            stream = self._streams[name] = Stream(name, self._setup, self._storage)
+            stream = self._streams[name] = Stream(name, self._setup, self._storage, self._stations)
             self._pass_on(stream, stream.start())
         return self._streams[name]
 
@@ -230,6 +237,7 @@ class Daemon:
         for stream in self._spare_streams():
             if stream.idle_s > FORGET_AFTER_S:
                 self._forget(stream)
+        self._stations.tend(elapsed_s)
         self._tables.tend(self._streams.values(), now_s)
         self._storage.streams = len(self._streams)
         self._list_saved_streams()
@@ -272,7 +280,7 @@ class Daemon:
             cause = str(error) if isinstance(error, InputError) else repr(error)
             log.error("reload_refused", error=cause, detail="the old settings stay in use")
         else:
-            self._setup = setup
+            self._setup, self._stations.names = setup, setup.config.context_streams()
             self._sockets.credentials = setup.credentials
             self._server.token = setup.credentials.token
             self._storage.set_caps(setup.config.service)
@@ -293,5 +301,6 @@ class Daemon:
             self._receive()
         for stream in self._streams.values():
             self._pass_on(stream, stream.finish())
+        self._stations.save()
         if self._ready:
             log.warning("stopped_with_backlog", streams=[stream.name for stream in self._ready])

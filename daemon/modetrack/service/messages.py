@@ -5,10 +5,16 @@ from typing import Any
 import msgpack
 import numpy as np
 
-from modetrack.results import Errors, Event, Modes, Result, Spectrum
+from modetrack.results import Errors, Event, Modes, Result, Spectrum, Trend
 from modetrack_sources.wire import VERSION
 
-TOPICS: dict[type, str] = {Modes: "modes", Errors: "errors", Spectrum: "psd", Event: "events"}
+TOPICS: dict[type, str] = {
+    Modes: "modes",
+    Errors: "errors",
+    Spectrum: "psd",
+    Event: "events",
+    Trend: "trend",
+}
 
 
 def _plain(value: Any) -> Any:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 
 from modetrack_sources.errors import InputError
 
-CHECKPOINTS, RECORDINGS, RELEARN = "checkpoints", "recordings", "relearn"
+CHECKPOINTS, CONTEXT, RECORDINGS, RELEARN = "checkpoints", "context", "recordings", "relearn"
 WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9]")
 
 

@@ -12,6 +12,7 @@ from modetrack.service.checkpoints import Checkpoints
 from modetrack.service.history import History, HistoryReader
 from modetrack.service.logs import log
 from modetrack.service.recording import Recordings
+from modetrack.service.state import CONTEXT
 
 PERIOD_S = 1.0
 # Each commit touches a page for each stream, so with many streams fewer commits cost less.
@@ -25,6 +26,7 @@ class Storage:
         self.folder = service.state
         self.history = History(self.folder, max_bytes=round(service.history_mb * MEGABYTE))
         self.checkpoints = Checkpoints(self.folder)
+        self.stations = Checkpoints(self.folder, CONTEXT)
         self.recordings = Recordings(self.folder, max_bytes=0)
         self.set_caps(service)
         self.streams = self._faults = 0
@@ -55,7 +57,7 @@ class Storage:
     def problems(self) -> dict[str, str | None]:
         return {
             "history": self.history.problem,
-            "checkpoints": self.checkpoints.problem,
+            "checkpoints": self.checkpoints.problem or self.stations.problem,
             "recording": self.recordings.problem,
         }
 
@@ -71,6 +73,7 @@ class Storage:
             self._try(self.recordings.write)
             if history:
                 self._write_checkpoints()
+                self._try(partial(self.stations.write, lambda: None))
 
     def write_checkpoint(self, stream: str) -> None:
         with self._writing:

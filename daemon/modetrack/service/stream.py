@@ -12,10 +12,12 @@ from modetrack.pipeline import Pipeline
 from modetrack.results import Event, Modes, Result
 from modetrack.service.backlog import Arrival, Backlog
 from modetrack.service.events import SUM_EVERY_S, EventLedger
+from modetrack.service.file_pace import FilePace
 from modetrack.service.logs import LimitedLog
 from modetrack.service.overload import Overload
 from modetrack.service.receipts import Receipts
 from modetrack.service.setup import Setup
+from modetrack.service.stations import Stations
 from modetrack.service.storage import Storage
 from modetrack.service.usage import Usage
 from modetrack_sources.block import Block
@@ -23,7 +25,9 @@ from modetrack_sources.errors import InputError
 from modetrack_sources.wire import Message
 
 CHECKPOINT_EVERY_S = 8.0  # with the wait for the storage thread, under 10 s
-SAVED_AT_ONCE = frozenset({"alarm", "alarm_cleared", "relearning", "checkpoint_unusable"})
+SAVED_AT_ONCE = frozenset(
+    {"alarm", "alarm_updated", "alarm_cleared", "relearning", "checkpoint_unusable"}
+)
 REFUSALS = frozenset({"second_sender", "stray", "late"})  # events about samples never analysed
 RETRY_AFTER_S = 2.0  # a pipeline that keeps failing must not take the others' time
 MISSED_BLOCKS = 3  # a sender of long blocks is not silent between them
@@ -37,8 +41,10 @@ NO_SAMPLES = Block(np.empty((0, 0)), 1.0, ())
 class Stream:
     """Each verb returns the results to pass on, and none raises for a fault of the pipeline."""
 
-    def __init__(self, name: str, setup: Setup, storage: Storage) -> None:
-        self.name = name
+    def __init__(
+        self, name: str, setup: Setup, storage: Storage, stations: Stations | None = None
+    ) -> None:
+        self.name, self._stations = name, stations or Stations(storage)
         self.backlog, self.overload, self.events = Backlog(), Overload(), EventLedger(name)
         self.samples = self.dropped_samples = 0
         self.modes: dict[int, None] = {}  # identities seen, oldest first
@@ -48,7 +54,7 @@ class Stream:
         self.idle_s = 0.0
         self._storage = storage
         self._log = LimitedLog(lines=1)
-        self._receipts, self._usage = Receipts(), Usage()
+        self._receipts, self._usage, self._file_pace = Receipts(), Usage(), FilePace()
         self._error: str | None = None
         self._interval_s = self._unsaved_s = self._retry_s = 0.0
         self._unsaved = self._owes_results = self._is_loaded = self._is_sending = False
@@ -72,6 +78,8 @@ class Stream:
     def heard(self, block: Block, unix_s: float) -> None:
         if count := len(block.samples):
             self._interval_s = min(self.idle_s, count / block.rate_hz) or self._interval_s
+            if block.file:
+                self._interval_s = self._file_pace.interval_s(block)
             self.arrived_s = unix_s
             if not self.silent:  # else it must first date the end of the silence
                 self.idle_s = 0.0
@@ -219,6 +227,7 @@ class Stream:
 
     def _analyse(self, stretch: Stretch) -> list[Result]:
         self.pipeline.slowdown, layout = self.overload.slowdown, self.pipeline.layout
+        self.pipeline.station = self._stations.get(self._section.context_stream)
         results = self.pipeline.analyse(stretch)
         self._owes_results = True
         if self.pipeline.layout is not layout:

@@ -122,6 +122,20 @@ class Identifier:
                 self._end_stretch(search.long)
         return search
 
+    def gather(self) -> None:
+        """In place of `run`: fill one long window from the first sample on, and search nothing.
+
+        It is due every REFILLED samples.
+        """
+        if not self._long:
+            self._review_subspace()
+        if self.subspace and (self._long or self._fit_recent()):
+            start = max(self.count - REFILLED, 0)
+            self._long = self._long or LongWindow(
+                self._cascade, self.level, self.subspace, self._pins, start
+            )
+            self._long.extend(self.predictor, centred=True)
+
     def present_poles(self) -> list[Pole]:
         """Those of the long window, brought up to now on a copy."""
         return self._long_poles(self._long.extended(self.predictor)) if self._long else []
@@ -188,17 +202,21 @@ class Identifier:
         self._close(self.level, poles)
         self._long, self.stretch_start, self._long_due = None, self.count, STRETCH
 
-    def _search_recent(self) -> Search:
+    def _fit_recent(self) -> Regression | None:
         if not self.subspace:
-            return Search()
+            return None
         if not self._recent:
             window = max(self._pins.window_s * self.rate_hz, 4.0) if self._pins.window_s else WINDOW
             self._recent = RecentWindow(
                 self._cascade, self.level, self.subspace, self._pins, self._since, window
             )
-        if not (regression := self._recent.fit()):
+        if regression := self._recent.fit():
+            self.predictor = regression.predictor(self._recent.power)
+        return regression
+
+    def _search_recent(self) -> Search:
+        if not ((regression := self._fit_recent()) and self._recent):
             return Search()
-        self.predictor = regression.predictor(self._recent.power)
         self.poles = self._screen(regression.companion(), regression, self._recent.power)
         afresh, self._afresh = self._afresh, False
         return Search(True, afresh, self.poles)

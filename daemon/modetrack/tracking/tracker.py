@@ -13,6 +13,8 @@ from modetrack.conditioning.cascade import Cascade
 from modetrack.results import Event, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
+from modetrack.tracking.archive import Archive
+from modetrack.tracking.burst import Burst, bridged_samples
 from modetrack.tracking.identifier import Identifier, Pole
 from modetrack.tracking.ledger import Ledger
 from modetrack.tracking.levels import Levels
@@ -24,7 +26,6 @@ from modetrack.tracking.table import Entry, Table
 from modetrack.tracking.track import Role, Track
 from modetrack_sources.block import Floats
 
-BRIDGED_S, BRIDGED_SAMPLES = 10.0, (1024, 2**17)  # a longer gap starts the windows afresh
 PATIENCE = 30  # cycles of the slowest mode, between searches and between reviews
 STALE = 0.05  # in ln f: how far a track may move before a review
 SPECTRUM_S = 0.25  # the least time between spectra
@@ -43,6 +44,7 @@ class Tracker:
     def __init__(self, layout: Layout, settings: StreamSettings) -> None:
         self._layout, self._settings = layout, settings
         self._identities, self._table = Identities(layout.responses), Table()
+        self._archive = Archive(layout, self._identities, self._table)
         self._results: list[Result | Reading] = []
         self._first: int | None = None  # the stream's position of the cascade's first sample
         self._origin_s = self._earlier_s = 0.0  # the latter was recorded before that sample
@@ -68,6 +70,19 @@ class Tracker:
         self._settle(self._manager.modes)
         results, self._results = self._results, []
         return results
+
+    def pause(self) -> list[Result | Reading]:
+        """End the tracks, as a long gap does."""
+        if self._first is not None:
+            self._end_tracks()
+        results, self._results = self._results, []
+        return results
+
+    def take_burst(self, burst: Burst) -> list[Result]:
+        """In place of its samples, during a `pause`."""
+        self._earlier_s += burst.stop_s - burst.start_s
+        self._origin_s = burst.stop_s
+        return self._archive.take(burst)
 
     def table(self, last_s: float = math.inf) -> list[TableMode]:
         """The modes of the stretches that reach into the last seconds. It changes no result."""
@@ -111,9 +126,12 @@ class Tracker:
         self._blind, self._blind_from = np.zeros(0, bool), 0  # no live value without a sensor
 
     def _cross(self, gap: int) -> None:
-        if gap <= np.clip(BRIDGED_S * self._layout.rate_hz, *BRIDGED_SAMPLES):
+        if gap <= bridged_samples(self._layout.rate_hz):
             self._take(np.broadcast_to(np.nan, (gap, self._cascade.samples.shape[2])))
-            return
+        else:
+            self._end_tracks()
+
+    def _end_tracks(self) -> None:
         self._advance(self._cascade.count)
         self._settle(self._manager.modes)
         for level, identifier in self._identifiers.items():

@@ -17,6 +17,7 @@ REFILLED = KEPT // 2  # the samples that a new window starts with, and the most 
 RECENT_WIDTH, RECENT_SAMPLES = 20, 6  # past values, and samples for each
 LONG_WIDTH, LONG_LAGS, LONG_SAMPLES = 160, 96, 30  # past values, lags, and samples for each value
 POWER_SAMPLES, BURST = 200, 10.0  # the envelope's memory, and the most that a sample exceeds it
+GUST = np.hanning(101)
 
 
 class RecentWindow:
@@ -79,7 +80,7 @@ class LongWindow:
         self._cascade, self._level, self.subspace, self._pins = cascade, level, subspace, pins
         past = pins.order or min(max(LONG_WIDTH // len(subspace.projection), 2), LONG_LAGS)
         self._moments = LaggedMoments(2 * past + 1, len(subspace.projection))
-        self._start, self._envelope = start, np.zeros(2)
+        self._start, self._envelope, self._usual = start, np.zeros(2), 0.0
 
     @property
     def count(self) -> int:
@@ -89,7 +90,8 @@ class LongWindow:
     def power(self) -> float:
         return float(self._envelope[0])
 
-    def extend(self, predictor: Predictor | None) -> None:
+    def extend(self, predictor: Predictor | None, *, centred: bool = False) -> None:
+        """A `centred` envelope looks ahead within the new samples, and follows a passing lorry."""
         start, stop = self._start + self.count, self._cascade.count >> self._level
         size, joint = self.subspace.size, len(self.subspace.projection)
         if not predictor or start == stop:
@@ -106,6 +108,11 @@ class LongWindow:
         if not self.power and (known := power[power > 1e-150]).size:
             self._envelope[:] = np.quantile(known, 0.7), POWER_SAMPLES  # a blow may open it
         weights = _inverse_envelope(power, self._envelope, True) * (sound > 0)
+        if centred and (mean := _centred_mean(power)).any():
+            weights = np.divide(sound > 0, mean, out=weights, where=mean > 0)
+            share = len(power) / (self.count + len(power))
+            self._usual += share * (np.mean(power) - self._usual)
+            self._envelope[0] = self._usual
         self._moments.add(series[lags - 1 :] * np.sqrt(weights)[:, None])
 
     def extended(self, predictor: Predictor | None) -> "LongWindow":
@@ -124,6 +131,13 @@ class LongWindow:
             if self.count
             else None
         )
+
+
+def _centred_mean(power: Floats) -> Floats:
+    """Of the known values. It is zero where none is near."""
+    inside = slice(len(GUST) // 2, len(GUST) // 2 + len(power))
+    total, known = (np.convolve(x, GUST)[inside] for x in (power, power > 1e-150))
+    return np.asarray(total / np.maximum(known, 1e-9))
 
 
 @compiled

@@ -30,6 +30,8 @@ class Past(Protocol):
 
     def timeline(self, stream: str, start_s: float, end_s: float) -> Timeline: ...
 
+    def trend(self, stream: str, start_s: float, end_s: float) -> Json: ...
+
 
 class Refusal(Exception):
     def __init__(self, status: int, text: str) -> None:
@@ -78,6 +80,17 @@ class Api:
         around = self._past.around(stream, start_s, end_s)
         return {"stream": stream, "extent_s": extent, "around_s": around} | timeline.describe()
 
+    def trend(self, query: dict[str, str]) -> Json:
+        stream, _ = self._stream(query)
+        start_s, end_s = _seconds(query, "start"), _seconds(query, "end")
+        start_s, end_s = (
+            -FARTHEST_S if start_s is None else start_s,
+            FARTHEST_S if end_s is None else end_s,
+        )
+        if start_s >= end_s:
+            raise Refusal(400, f"The range {start_s} to {end_s} is empty. Give an earlier start.")
+        return {"stream": stream} | self._past.trend(stream, start_s, end_s)
+
     def _stream(self, query: dict[str, str]) -> tuple[str, Posting | None]:
         if "stream" not in query:
             raise Refusal(400, "Name a stream with ?stream=NAME. /api/streams lists them.")
@@ -120,6 +133,7 @@ def routes(board: Board, past: Past) -> list["BaseRoute"]:
         answering(api.streams, depth=2),
         answering(api.latest, depth=4),
         answering(api.history, depth=4),
+        answering(api.trend, depth=4),
     ]
 
 

@@ -3,12 +3,12 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Mode, Modes, Prediction, Result, Spectrum
+from modetrack.results import Errors, Event, Mode, Modes, Prediction, Result, Spectrum, Trend
 from modetrack.settings import NamedMode
 from modetrack.stage import Layout
 from modetrack.web.timeline import EVENT_FIELDS, Json, numbers
@@ -26,6 +26,7 @@ class Latest:
         self.spectrum: Spectrum | None = None
         self.errors: Errors | None = None
         self.table: Json | None = None
+        self.trend_s: float | None = None  # of the newest stretch
         self.unattached_names: Sequence[NamedMode] = ()
         self.faults: dict[str | None, Event] = {}  # by channel
         self.alarms: dict[tuple[int | None, str | None], Event] = {}  # by mode and channel
@@ -46,7 +47,9 @@ class Latest:
                 self.spectrum = result
             elif isinstance(result, Errors):
                 self.errors = result
-            else:
+            elif isinstance(result, Trend):
+                self.trend_s = result.time_s
+            elif isinstance(result, Event):
                 self._take_event(result)
 
     def summary(self) -> Json:
@@ -74,6 +77,7 @@ class Latest:
             "modes_time_s": live and live.time_s,
             "modes": [describe_mode(mode, with_shape=True) for mode in live.modes] if live else [],
             "table": self.table,
+            "trend_s": self.trend_s,
             "spectrum": spectrum and _describe_spectrum(spectrum),
             "prediction": _describe_predictions(list(self._predictions), channel),
             "events": [describe_event(event) for event in self._events.copy()],
@@ -102,6 +106,9 @@ class Latest:
                 self.faults.pop(event.channel, None)
             case "alarm":
                 self.alarms.setdefault((event.mode, event.channel), event)
+            case "alarm_updated":
+                if raised := self.alarms.get(key := (event.mode, event.channel)):
+                    self.alarms[key] = replace(raised, detail=event.detail)
             case "alarm_cleared":
                 self.alarms.pop((event.mode, event.channel), None)
 

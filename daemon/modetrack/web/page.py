@@ -8,7 +8,7 @@ from pathlib import Path
 from modetrack.web.timeline import Json
 
 STATIC = Path(__file__).with_name("static")
-SHARED_SCRIPTS = ("text.js", "plots.js", "tracks.js", "panels.js", "table.js")
+SHARED_SCRIPTS = ("text.js", "plots.js", "tracks.js", "panels.js", "table.js", "trend.js")
 LIVE_SCRIPTS = (*SHARED_SCRIPTS, "overview.js", "live.js")
 REPORT_SCRIPTS = (*SHARED_SCRIPTS, "report.js")
 

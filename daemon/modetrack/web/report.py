@@ -6,13 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum, TableMode
+from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum, TableMode, Trend
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest, describe_event, describe_mode
 from modetrack.web.page import report_page
 from modetrack.web.table import describe_table
 from modetrack.web.timeline import SUMMARY, TRACK_VALUES, Timeline, pack
+from modetrack.web.trend import ThinnedTrend
 from modetrack_sources.block import Floats
 
 # Each series ends with at most this many points, and no fewer than half as many if it had them.
@@ -21,6 +22,7 @@ ERROR_POINTS = 500
 SPECTRA = 400
 EVENTS_OF_A_KIND = 200  # the first half and the last half, so that gaps cannot crowd out an alarm
 MOST_MODES = 200
+MOST_PROBLEMS = 5
 BATCH_ROWS = 20_000
 
 
@@ -40,12 +42,18 @@ class Report:
         self._last_events: dict[str, deque[Event]] = {}
         self._event_counts: Counter[str] = Counter()
         self._end_s = 0.0
+        self._trend = ThinnedTrend()
+        self.epoch_s: float | None = None  # the date of the first sample
+        self.is_archive = False
+        self.problems: Sequence[str] = ()
 
     def add(self, layout: Layout | None, results: Sequence[Result]) -> None:
         self._latest.take(layout, results)
         for result in results:
             if isinstance(result, Modes):
                 self._add_modes(result)
+            elif isinstance(result, Trend):
+                self._trend.add(result)
             elif isinstance(result, Errors):
                 self._add_errors(result)
             elif isinstance(result, Spectrum):
@@ -68,6 +76,11 @@ class Report:
             "latest": latest | {"stream": self._title, "modes": modes},
             "modes_at_end": latest["modes"],
             "history": timeline.describe(),
+            "trend": self._trend.describe(),
+            "epoch_s": self.epoch_s,
+            "is_archive": self.is_archive,
+            "problems": self.problems[:MOST_PROBLEMS],
+            "problems_omitted": len(self.problems[MOST_PROBLEMS:]),
             "settings": self._settings.model_dump(mode="json"),
             "notes": list(self._notes),
             "modes_omitted": len(self._modes) - len(shown),

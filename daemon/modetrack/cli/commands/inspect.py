@@ -22,9 +22,14 @@ def inspect(
 ) -> None:
     """Show a file's channels, rate, length, gaps and faulty channels."""
     from modetrack.cli import inspection
+    from modetrack.cli.terminal import warn
     from modetrack.settings import StreamSettings
-    from modetrack_sources.files import open_recording
+    from modetrack_sources.files import open_recording, records
+    from modetrack_sources.files.listing import is_many, listed
 
+    if any(map(is_many, files)) and len(records(files := listed(files), rate)) > 1:
+        warn(f"This is the first of {len(files):,} files.")
+        files = files[:1]
     if model := inspection.model_in(files[0]):
         facts, show = model.describe(), inspection.print_model
     else:

@@ -13,11 +13,16 @@ from modetrack_sources.errors import InputError
 
 if TYPE_CHECKING:
     from modetrack.cli.replaying import Job
+    from modetrack.cli.spreading import Spread
     from modetrack.cli.summary import Summary
+
+MANY_FILES, SHOWN_PROBLEMS = 100, 20
 
 
 def replay(
-    files: Annotated[list[Path], Argument(metavar="FILE...", help="Recorded files.")],
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="Recorded files, folders or patterns.")
+    ],
     out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
     config: options.Config = None,
     stream: Annotated[
@@ -28,10 +33,19 @@ def replay(
     channels: options.Channels = None,
     force: options.Force = None,
     context: options.Context = None,
+    context_file: Annotated[
+        Path | None, Option(metavar="FILE", help="Dated context, such as a weather station's.")
+    ] = None,
     band: options.Band = None,
     max_lag: options.MaxLag = None,
     baseline: options.Baseline = None,
-    join: Annotated[bool, Option("--join", help="The files are one record, in order.")] = False,
+    join: Annotated[bool, Option("--join", help="The files are one record, by date.")] = False,
+    bursts: Annotated[
+        bool | None,
+        Option(
+            "--bursts/--tracks", help="One estimate a file, as for an archive, or whole tracks."
+        ),
+    ] = None,
     jobs: Annotated[int, Option(metavar="N", min=1, help="Replay N files at a time.")] = 1,
     dask: Annotated[
         str | None, Option(metavar="ADDRESS", help="Replay on this Dask scheduler's workers.")
@@ -42,14 +56,16 @@ def replay(
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
     gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
     from modetrack.cli.replaying import OUTPUTS, Job
+    from modetrack.cli.spreading import Spread
     from modetrack.cli.tables import PREDICTIONS
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.pbp import Model
     from modetrack_sources.files import are_simultaneous
+    from modetrack_sources.files.listing import listed
 
-    if join + (jobs > 1) + bool(dask) > 1:
-        raise InputError("--join, --jobs and --dask exclude each other. Give one of them.")
+    if jobs > 1 and dask:
+        raise InputError("--jobs and --dask exclude each other. Give one of them.")
     sections = load_config(config)
     if stream and stream not in sections.streams:
         raise InputError(f"The settings have no stream {stream!r}. Check --stream and --config.")
@@ -57,22 +73,35 @@ def replay(
         warn(f"Only the defaults of {config} apply. To use a stream's section, give --stream.")
     roles = {"channels": channels, "force": force, "context": context}
     settings = with_flags(
-        sections.stream(stream), **roles, band=band, max_lag=max_lag, baseline=baseline
+        sections.stream(stream),
+        **roles,
+        band=band,
+        max_lag=max_lag,
+        baseline=baseline,
+        bursts=bursts,
     )
     model = model or sections.model_path(stream)
     predictor = Model.load(model) if model else None
 
+    others = [path for path in (model, config, context_file) if path]
+    files, spread = (
+        listed(files, but=[*others, *(out / name for name in OUTPUTS)]),
+        Spread(jobs, dask),
+    )
     if dask:  # its workers have working directories of their own
         files, out = [path.absolute() for path in files], out.absolute()
-    inputs = [*files, *filter(None, (model, config))]
+        context_file = context_file and context_file.absolute()
+    inputs = [*files, *others]
     spare = tuple(path for path in inputs if path.resolve().name in OUTPUTS)
-    rest = settings, predictor, rate, spare
+    rest = settings, predictor, rate, spare, context_file
     if join or len(files) == 1 or are_simultaneous(files):
         title = files[0].name + (f" to {files[-1].name}" if files[1:] else "")
         work, outputs = [Job(title, tuple(files), out, *rest)], []
     else:
         from modetrack.cli.archive import SUMMARY, folder_names
 
+        if len(files) > MANY_FILES:
+            warn(f"Each of {len(files):,} files gets a report of 5 MB. For one trend, pass --join.")
         named = zip(files, folder_names(files), strict=True)
         work = [Job(str(path), (path,), out / n, *rest) for path, n in named]
         outputs = [out / SUMMARY]
@@ -81,22 +110,22 @@ def replay(
     options.check_out(out, outputs, overwrite=overwrite, inputs=inputs)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left
 
-    summaries = _replay_many(work, out, jobs, dask) if work[1:] else [_replay_one(work[0], dask)]
+    summaries = _replay_many(work, out, spread) if work[1:] else [_replay_one(work[0], spread)]
     raise Exit(max(summary.exit_code for summary in summaries))
 
 
-def _replay_one(job: "Job", dask: str | None) -> "Summary":
+def _replay_one(job: "Job", spread: "Spread") -> "Summary":
     from modetrack.cli.replaying import replay_job
     from modetrack.cli.summary import print_findings
     from modetrack.cli.terminal import progress_bar, say
 
     with progress_bar(job.title) as on_progress:
-        if dask:
-            from modetrack.cli.archive import on_dask
+        if spread.dask and not job.files[1:]:
+            from modetrack.cli.archive import replay_each
 
-            ((_, summary),) = on_dask([job], dask)
+            ((_, summary),) = replay_each([job], spread)
         else:
-            summary = replay_job(job, on_progress)
+            summary = replay_job(job, on_progress, spread)
     _tell(summary)
     if summary.lines:
         print_findings(summary)
@@ -104,19 +133,15 @@ def _replay_one(job: "Job", dask: str | None) -> "Summary":
     return summary
 
 
-def _replay_many(work: "list[Job]", out: Path, jobs: int, dask: str | None) -> "list[Summary]":
+def _replay_many(work: "list[Job]", out: Path, spread: "Spread") -> "list[Summary]":
     from modetrack.cli import archive
     from modetrack.cli.outputs import replacing
     from modetrack.cli.summary import print_archive, write_archive
     from modetrack.cli.terminal import progress_bar, say
 
-    if dask:
-        finished = archive.on_dask(work, dask)
-    else:
-        finished = archive.in_processes(work, jobs) if jobs > 1 else archive.in_turn(work)
     by_folder = {}
     with progress_bar(f"{len(work)} files") as on_progress:
-        for job, summary in finished:
+        for job, summary in archive.replay_each(work, spread):
             by_folder[job.folder] = summary
             _tell(summary)
             on_progress(len(by_folder) / len(work))
@@ -133,5 +158,7 @@ def _tell(summary: "Summary") -> None:
 
     for line in summary.lines:
         say(line)
-    for problem in summary.problems:
+    for problem in summary.problems[:SHOWN_PROBLEMS]:
         warn(problem)
+    if more := len(summary.problems[SHOWN_PROBLEMS:]):
+        warn(f"{more:,} more files could not be used. See bad_file in events.csv.")

@@ -31,11 +31,12 @@ def train(
     from modetrack import pbp
     from modetrack.cli import training
     from modetrack.config import load_config, with_flags
+    from modetrack_sources.files.listing import listed
 
     defaults = load_config(config).stream(None)
     settings = with_flags(defaults, channels=channels, force=force, context=context)
     training.check_destination(out)
-    layout, records = training.read_records(files, settings, rate)
+    layout, records = training.read_records(listed(files, but=[out]), settings, rate)
     with training.shown_progress() as progress:
         model = pbp.train(layout, records, method=method, horizon_s=horizon, progress=progress)
     model.save(out)

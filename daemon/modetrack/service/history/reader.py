@@ -1,14 +1,15 @@
 """Reads the history, from any thread or process, while the daemon writes it."""
 
 import heapq
+import json
 import math
 import os
 import shutil
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import starmap
+from itertools import groupby, starmap
 from operator import itemgetter
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,11 +17,12 @@ from typing import Any
 
 import numpy as np
 
-from modetrack.results import ChannelError, Errors, Event, Mode, Modes, Result
+from modetrack.results import ChannelError, Errors, Event, Limit, Mode, Modes, Result, Trend
 from modetrack.service.history import schema
 from modetrack.service.history.queries import Selection, at_once, in_pages
 from modetrack.service.history.schema import ERRORS, TRACKS, Series
 from modetrack.web.timeline import EVENT_FIELDS, SUMMARY, Json, PackedSpectrum, Timeline
+from modetrack.web.trend import GOLDEN, STRETCHES, describe_trend
 
 # A plot is drawn from the coarsest table that gives it FEWEST_POINTS, merged down to these.
 FEWEST_POINTS = 180
@@ -118,6 +120,19 @@ class HistoryReader:
                 error = ChannelError(channel, rmse, relative, expected)
                 yield Errors(time_s, issued_s, (error,), novelty)
             yield from (Event(*row) for row in view.singles("events"))
+            yield from _trends(view.singles("trend"), names)
+
+    def context_channels(self, stream: str, start_s: float, end_s: float) -> list[str]:
+        """Those of which the trend has readings."""
+        with self._open() as connection:
+            rows = _View(connection, stream, start_s, end_s).singles("trend")
+            texts = (text for text, _ in groupby(row[5] for row in rows))
+            return list(dict.fromkeys(name for text in texts for name in json.loads(text)))
+
+    def trend(self, stream: str, start_s: float, end_s: float) -> Json:
+        with self._open() as connection:
+            connection.execute("BEGIN")
+            return _View(connection, stream, start_s, end_s).trend()
 
     def lasting_events(self, stream: str) -> list[Event]:
         """The event with the highest mode number, and the first one of each alarm that is on."""
@@ -150,9 +165,25 @@ class HistoryReader:
             with closing(sqlite3.connect(uri, uri=True, isolation_level=None)) as connection:
                 schema.format_of(connection, self.path)
                 connection.execute("PRAGMA temp_store = MEMORY")
+                if not connection.execute("PRAGMA table_info(trend)").fetchall():  # format 1
+                    connection.execute(f"CREATE TEMP TABLE trend (id, {schema.COLUMNS['trend']})")
                 yield connection
         except sqlite3.Error as error:
             raise OSError(f"The history {self.path} cannot be read: {error}.") from error
+
+
+def _trends(rows: Iterable[Row], names: dict[int, str]) -> Iterator[Trend]:
+    for (time_s, start_s, stop_s, file, context), own in groupby(rows, itemgetter(0, 2, 3, 4, 5)):
+        modes, limits, issued_s = [], [], stop_s
+        for row in own:
+            mode, hz, std_hz, damping, compensated_hz, amplitude, baseline_hz, limit = row[6:]
+            rest = compensated_hz, names.get(mode), amplitude
+            modes.append(Mode(mode, hz, std_hz, damping, (), *rest))
+            limits += [Limit(mode, baseline_hz, limit)] if baseline_hz else []
+            issued_s = row[1]
+        yield Trend(
+            time_s, issued_s, start_s, stop_s, (*modes,), json.loads(context), file, (*limits,)
+        )
 
 
 class _View:
@@ -174,6 +205,7 @@ class _View:
     def extent(self) -> tuple[float, float] | None:
         ends = self._ends(self.select("tracks", "settled = 0"))
         ends += self._ends(self.select("spectra")) + self._ends(self.select("events"))
+        ends += self._ends(self.select("trend"))
         for series in (TRACKS, ERRORS):
             ends += self._ends(self.select(series.name, width_s=WIDTHS_S[-1]))
         return (min(ends), max(ends)) if ends else None
@@ -255,16 +287,31 @@ class _View:
         """The events to show, and how many more there are."""
         events = self.select("events")
         kinds = dict(self._fetch(f"SELECT kind, count(*) {events} GROUP BY kind", 2, events))
-        newest = (
+        rows = [row for kind in kinds for row in self._newest(events, kind)]
+        return sorted(rows, key=itemgetter("time_s")), sum(kinds.values()) - len(rows)
+
+    def trend(self) -> Json:
+        """Of about STRETCHES at the most, and always the newest."""
+        rows = self.select("trend")
+        times = f"SELECT DISTINCT time_s {rows}"
+        ((count,),) = self._fetch(f"SELECT count(*) FROM ({times})", 1, rows)
+        numbered = f"SELECT time_s, row_number() OVER (ORDER BY time_s) AS n FROM ({times})"
+        rank = f"n * {GOLDEN!r} - CAST(n * {GOLDEN!r} AS INTEGER)"
+        share = STRETCHES / max(count, 1)
+        chosen = f"SELECT time_s FROM ({numbered}) WHERE n = {count} OR {rank} < {share!r}"
+        columns = schema.COLUMNS["trend"].removeprefix("stream, ")
+        query = f"SELECT {columns} FROM trend WHERE {self._whose} AND time_s IN ({chosen})"
+        found = self._fetch(f"{query} ORDER BY time_s, id", columns.count(",") + 1, rows)
+        alarms = self._newest(self.select("events"), "alarm")
+        return describe_trend(_trends(found, self.names()), count) | {"alarms": alarms}
+
+    def _newest(self, events: Selection, kind: str) -> list[Json]:
+        query = (
             f"SELECT {', '.join(EVENT_FIELDS)} {events} AND kind = :kind "
             f"ORDER BY time_s DESC LIMIT {EVENTS_OF_A_KIND}"
         )
-        rows = [
-            dict(zip(EVENT_FIELDS, row, strict=True))
-            for kind in kinds
-            for row in self._fetch(newest, len(EVENT_FIELDS), events, kind=kind)
-        ]
-        return sorted(rows, key=itemgetter("time_s")), sum(kinds.values()) - len(rows)
+        rows = self._fetch(query, len(EVENT_FIELDS), events, kind=kind)
+        return [dict(zip(EVENT_FIELDS, row, strict=True)) for row in rows]
 
     def names(self) -> dict[int, str]:
         query = f"SELECT mode, name FROM mode_names WHERE {self._whose} AND name NOTNULL"

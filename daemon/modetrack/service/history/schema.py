@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modetrack.web.timeline import ERROR_VALUES, SUMMARY, TRACK_VALUES
+from modetrack.web.trend import LIMITS, VALUES
 from modetrack_sources.errors import InputError
 
 FILE_NAME = "history.sqlite"
@@ -47,6 +48,7 @@ ERRORS = Series("errors", "channel", ERROR_VALUES)
 # These events are trimmed last. When their turn comes, their ids are lowered by this, below zero.
 LASTING_KINDS, LASTING_OFFSET = ("alarm", "alarm_cleared", "relearning"), 2**62
 
+TREND_VALUES = (*VALUES, *LIMITS)
 SPECTRUM_COLUMNS = "time_s, low_hz, high_hz, peak_db, depths"
 COLUMNS = {
     "tracks": f"stream, settled, time_s, issued_s, mode, {', '.join(TRACK_VALUES)}, "
@@ -54,7 +56,10 @@ COLUMNS = {
     "errors": f"stream, time_s, issued_s, channel, {', '.join(ERROR_VALUES)}",
     "spectra": f"stream, {SPECTRUM_COLUMNS}",
     "events": "stream, time_s, issued_s, kind, detail, mode, channel, samples",
+    "trend": "stream, time_s, issued_s, start_s, stop_s, file, context, mode, "
+    f"{', '.join(TREND_VALUES)}",
 }
+TREND_ROW_BYTES = 200  # the trend is never trimmed, and comes on top of the cap
 
 # With its index entries. These only decide which table is the largest; the cap counts real pages.
 ROW_BYTES = {"tracks": 90, "errors": 100, "spectra": 280, "events": 180} | {
@@ -69,12 +74,7 @@ def creation() -> str:
         "CREATE TABLE streams (id INTEGER PRIMARY KEY, name TEXT UNIQUE)",
         "CREATE TABLE mode_names (stream, mode, name, PRIMARY KEY (stream, mode)) WITHOUT ROWID",
     ]
-    for name, columns in COLUMNS.items():
-        order = "settled, time_s" if name == "tracks" else "time_s"
-        statements += [
-            f"CREATE TABLE {name} (id INTEGER PRIMARY KEY, {columns})",
-            f"CREATE INDEX {name}_by_time ON {name} (stream, {order})",
-        ]
+    statements += map(single_values, COLUMNS)
     statements.append("CREATE INDEX events_by_kind ON events (stream, kind, time_s)")
     for width_s in ROLLUP_WIDTHS_S:
         head = "id INTEGER PRIMARY KEY, stream, start_s"
@@ -90,10 +90,20 @@ def creation() -> str:
     return "; ".join(["BEGIN", *statements, f"PRAGMA user_version = {VERSION}", "COMMIT"])
 
 
+def single_values(name: str) -> str:
+    order = "settled, time_s" if name == "tracks" else "time_s"
+    return (
+        f"CREATE TABLE IF NOT EXISTS {name} (id INTEGER PRIMARY KEY, {COLUMNS[name]}); "
+        f"CREATE INDEX IF NOT EXISTS {name}_by_time ON {name} (stream, {order})"
+    )
+
+
 def upgrade() -> str:
     """From format 1. SQLite adds a column without touching a row, so this takes no time."""
     added = (f"ALTER TABLE tracks ADD COLUMN {column}" for column in ("amplitude", "held"))
-    return "; ".join(["BEGIN", *added, f"PRAGMA user_version = {VERSION}", "COMMIT"])
+    return "; ".join(
+        ["BEGIN", *added, single_values("trend"), f"PRAGMA user_version = {VERSION}", "COMMIT"]
+    )
 
 
 def readable_columns(connection: sqlite3.Connection, table: str) -> str:

@@ -1,5 +1,6 @@
 """Writes the history, keeps it under its cap, and carries on when the disk is full."""
 
+import json
 import os
 import sqlite3
 from collections import deque
@@ -10,9 +11,10 @@ from typing import Any
 
 import structlog
 
-from modetrack.results import Errors, Event, Modes, Result, Spectrum
+from modetrack.results import Errors, Event, Modes, Result, Spectrum, Trend
 from modetrack.service.history import schema
 from modetrack.web.timeline import pack
+from modetrack.web.trend import trend_values
 
 log = structlog.get_logger()
 
@@ -104,7 +106,7 @@ class History:
 
     def _tabulate(self, stream: str, results: Sequence[Result]) -> None:
         """Lay results out as cells, row after row, in the order of `schema.COLUMNS`."""
-        tracks, errors, spectra, events = self._cells.values()
+        tracks, errors, spectra, events, trend = self._cells.values()
         for result in results:
             time_s, issued_s = result.time_s, result.issued_s
             if isinstance(result, Modes):
@@ -116,6 +118,11 @@ class History:
                     if not settled and self._names.get(key := (stream, mode.mode)) != mode.name:
                         self._names[key] = mode.name
                         self._renamed.add(key)
+            elif isinstance(result, Trend):
+                read = {name: value for name, value in result.context.items() if value == value}
+                stretch = result.start_s, result.stop_s, result.file, json.dumps(read)
+                for mode, values in zip(result.modes, trend_values(result), strict=True):
+                    trend += stream, time_s, issued_s, *stretch, mode.mode, *values
             elif isinstance(result, Errors):
                 for error in result.channels:
                     errors += stream, time_s, issued_s, error.channel, error.relative_error
@@ -299,4 +306,7 @@ def _pragma(connection: sqlite3.Connection, name: str) -> int:
 
 
 def _used_pages(connection: sqlite3.Connection) -> int:
-    return _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
+    """Less those of the trend."""
+    (rows,) = connection.execute("SELECT coalesce(max(id), 0) FROM trend").fetchone()
+    used = _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
+    return used - int(rows) * schema.TREND_ROW_BYTES // PAGE_BYTES

@@ -10,13 +10,16 @@ const view = {};
 
 function openView() {
   const stream = new URLSearchParams(location.hash.slice(1)).get("stream");
-  const blank = { latest: null, history: null, polled: [], focus: null, range: null, end: null };
+  const blank = { latest: null, history: null, trend: null, polled: [], focus: null, range: null, end: null };
   Object.assign(view, { ...blank, stream, span: SPANS["5 min"], clock: WALL_CLOCK, drag: "pan" });
   document.title = stream === null ? "modetrack" : `${stream} · modetrack`;
   $("overview").hidden = $("stream").hidden = true;
   for (const id of TIME_PLOTS) draw(id, [], {}, "Loading…");
   askLatest();
+  $("trend-card").hidden = true;
+  document.body.classList.remove("archive");
   askHistory();
+  askTrend();
 }
 
 /** Repeat `step`, which returns the pause that it wants. The function returned restarts it. */
@@ -89,6 +92,30 @@ const askHistory = repeating(async (signal) => {
   const shown = view.history.end_s - view.history.start_s;
   return end === null ? Math.min(Math.max(1500, 15 * shown), 15000) : 10000;
 });
+
+const askTrend = repeating(async (signal) => {
+  const { stream, latest, trend } = view;
+  if (stream === null || !latest) return 200;
+  // It changes seldom and may be large, so it is fetched only when there is news.
+  const news = JSON.stringify([latest.trend_s, latest.alarms.length]);
+  if (trend?.news === news) return 1000;
+  const answer = await ask("trend", { stream }, signal);
+  if (!answer || answer.error) return 3000;
+  // The newest stretch reaches the disk a moment after it is announced.
+  const isWhole = !(latest.trend_s > (answer.time_s.at(-1) ?? -Infinity) + 1e-2);
+  view.trend = { ...answer, news: isWhole ? news : null };
+  const isArchive = answer.file.at(-1) != null;
+  if (document.body.classList.contains("archive") !== isArchive) {
+    document.body.classList.toggle("archive", isArchive);
+    if (isArchive) goTo(SPANS.Month, null);
+  }
+  showTrend();
+  return isWhole ? 2000 : 5000;
+});
+
+function showTrend() {
+  if (view.trend) drawTrend(view.trend, view.trend.alarms, view, view.clock);
+}
 
 function withoutHistory() {
   const end_s = view.end ?? view.latest?.time_s ?? 0;
@@ -231,7 +258,9 @@ onViewChanged(view, () => {
   if (!view.latest) return;
   showStream();
   showHistory();
+  showTrend();
 });
+onTrendChanged(showTrend);
 onRangeDragged(WALL_CLOCK, ([start, end]) => goTo(end - start, end));
 for (const id of TIME_PLOTS) $(id).addEventListener("pointerdown", () => (view.dragging = true));
 for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => (view.dragging = false));

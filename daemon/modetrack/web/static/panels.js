@@ -3,6 +3,8 @@
 
 const EVENT_TONES = {
   alarm: "bad",
+  alarm_updated: "bad",
+  bad_file: "warn",
   alarm_cleared: "good",
   sensor_fault: "warn",
   sensor_recovered: "good",

@@ -2,7 +2,8 @@
 "use strict";
 
 const report = JSON.parse($("content").textContent);
-const view = { clock: RECORD_CLOCK, focus: null, range: null, drag: "zoom" };
+const DATES = report.epoch_s == null ? RECORD_CLOCK : dateClock(report.epoch_s);
+const view = { clock: report.is_archive ? DATES : RECORD_CLOCK, focus: null, range: null, drag: "zoom" };
 
 function showSettings({ settings, latest }) {
   const used = { ...settings, channels: latest.responses, force: latest.forces, context: latest.context };
@@ -17,7 +18,12 @@ function showSettings({ settings, latest }) {
   $("settings-card").hidden = false;
 }
 
+function drawReportTrend() {
+  drawTrend(report.trend, report.history.events.filter(({ kind }) => kind === "alarm"), view, DATES);
+}
+
 function drawReport() {
+  drawReportTrend();
   showTable(report.latest, view, "The whole record", "No mode was found in this record.");
   drawHistory(report.history, view);
   drawLatest(report.latest, view, report.modes_at_end);
@@ -30,17 +36,19 @@ function zoomTo(range) {
 
 function showReport() {
   const { latest, history, notes, modes_omitted } = report;
-  document.body.className = "report";
-  $("connection").textContent = "Report";
+  document.body.className = report.is_archive ? "report archive" : "report";
+  $("connection").textContent = report.epoch_s == null ? "Report" : "Report · dates in UTC";
   $("stream").hidden = false;
   $("facts").textContent = [...layoutFacts(latest), duration(history.end_s)].join(" · ");
   const omission = modes_omitted ? [`${count(modes_omitted)} briefer modes are only in tracks.csv.`] : [];
   fill($("notes"), ...[...notes, ...omission].map((note) => element("li", {}, note)));
-  showLatest(latest, view, []);
+  const more = report.problems_omitted ? [`${counted(report.problems_omitted, "more file")} could not be used: see events.csv.`] : [];
+  showLatest(latest, view, [...report.problems, ...more].map((problem) => banner("warn", problem)));
   showEvents(history.events, history.events_omitted, history.tracks, view.clock);
   showSettings(report);
   onRangeDragged(view.clock, zoomTo);
   for (const id of TIME_PLOTS) $(id).on("plotly_doubleclick", () => zoomTo(null));
+  onTrendChanged(drawReportTrend);
   onViewChanged(view, drawReport);
   drawReport();
 }

@@ -71,13 +71,11 @@ const RECORD_CLOCK = {
   text: (seconds) => `${seconds.toFixed(1)} s`,
 };
 
-/** Unix time at the browser's present offset, so that no plot folds when summer time ends. */
-const WALL_CLOCK = (() => {
-  const offset = -60 * new Date().getTimezoneOffset();
+/** Dates, for times that are `offset` seconds short of the Unix time to be shown as UTC. */
+function dateClock(offset) {
   const toAxis = (seconds) => new Date(1000 * (seconds + offset)).toISOString().slice(0, -1);
   return {
     axis: { type: "date" },
-    zone: `UTC${offset ? `${offset > 0 ? "+" : "−"}${Math.abs(offset) / 3600}` : ""}`,
     toAxis,
     fromAxis(text) {
       const [day, time = "00:00"] = text.split(/[ T]/);
@@ -85,4 +83,10 @@ const WALL_CLOCK = (() => {
     },
     text: (seconds) => toAxis(seconds).slice(0, 19).replace("T", " "),
   };
+}
+
+/** Unix time at the browser's present offset, so that no plot folds when summer time ends. */
+const WALL_CLOCK = (() => {
+  const offset = -60 * new Date().getTimezoneOffset();
+  return { ...dateClock(offset), zone: `UTC${offset ? `${offset > 0 ? "+" : "−"}${Math.abs(offset) / 3600}` : ""}` };
 })();

@@ -1,0 +1,124 @@
+"""Replay a joined archive: identify each file by itself, anywhere, and judge them by date."""
+
+import pickle
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from modetrack.cli.spreading import Spread
+from modetrack.conditioning.columns import Columns
+from modetrack.roles import assign_roles
+from modetrack.settings import StreamSettings
+from modetrack.stage import Layout, Segment, check_size
+from modetrack.tracking.burst import Burst, Bursts
+from modetrack_sources.errors import InputError
+from modetrack_sources.files.sample import Sample, open_dated
+
+BATCH, FEWEST_BATCHES = 16, 64  # files in one task
+
+
+@dataclass
+class Identified:
+    path: Path
+    start_s: float = np.inf  # Unix time
+    stop_s: float = np.inf
+    bursts: list[Burst] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    problem: str = ""
+
+
+class Campaign:
+    """What each file showed waits on the disk, so that memory does not grow with their number."""
+
+    def __init__(
+        self, files: Sequence[Path], sample: Sample, settings: StreamSettings, rate_hz: float | None
+    ) -> None:
+        self.layout = assign_roles(sample.rate_hz, sample.channels, sample.units, settings)
+        check_size(self.layout)
+        self.notes: Counter[str] = Counter()
+        self.first_s = np.inf
+        self._files, self._settings, self._rate_hz = files, settings, rate_hz
+        self._places: list[tuple[float, str, int]] = []
+
+    def in_order(
+        self, spread: Spread, folder: Path, on_progress: Callable[[float], None]
+    ) -> Iterator[Identified]:
+        """Files that could not be read come last. Bursts have the time from `first_s`."""
+        size = min(BATCH, 1 + len(self._files) // FEWEST_BATCHES)
+        batches = [tuple(self._files[n : n + size]) for n in range(0, len(self._files), size)]
+        work = partial(
+            identify_all, layout=self.layout, settings=self._settings, rate_hz=self._rate_hz
+        )
+        with tempfile.TemporaryFile(dir=folder) as spool:
+            while batches:
+                again: list[tuple[Path, ...]] = []
+                for paths, outcome in spread(work, batches):
+                    if isinstance(outcome, Exception) and paths[1:]:
+                        again += [(path,) for path in paths]
+                        continue
+                    if isinstance(outcome, Exception):
+                        outcome = [Identified(paths[0], problem=f"{paths[0]} failed: {outcome!r}")]
+                    for one in outcome:
+                        self._places.append((one.start_s, str(one.path), spool.tell()))
+                        self.notes.update(one.notes)
+                        pickle.dump(one, spool)
+                    on_progress(0.9 * len(self._places) / len(self._files))
+                batches = again
+            self._places.sort()
+            self.first_s, last = self._places[0][0], None
+            for number, (*_, place) in enumerate(self._places, 1):
+                spool.seek(place)
+                one = pickle.load(spool)
+                if last and one.start_s < (last.start_s + last.stop_s) / 2:
+                    problem = f"{one.path} is of the same time as {last.path}, and is left out."
+                    one = Identified(one.path, one.start_s, problem=problem)
+                last = last if one.problem else one
+                bursts = [_from(self.first_s, burst) for burst in one.bursts]
+                yield replace(one, bursts=bursts)
+                on_progress(0.9 + 0.1 * number / len(self._places))
+
+
+def identify_all(
+    paths: Sequence[Path], *, layout: Layout, settings: StreamSettings, rate_hz: float | None
+) -> list[Identified]:
+    identified = []
+    with threadpool_limits(1):
+        for path in paths:
+            try:
+                identified.append(_identify(path, layout, settings, rate_hz))
+            except InputError as error:
+                identified.append(Identified(path, problem=str(error)))
+    return identified
+
+
+def _identify(
+    path: Path, layout: Layout, settings: StreamSettings, rate_hz: float | None
+) -> Identified:
+    recording = open_dated(path, rate_hz)
+    assert recording.start_s is not None
+    roles = layout.responses, layout.forces, layout.context
+    columns = [Columns(role, among=recording.channels) for role in roles]
+    if len(columns[0].absent) == len(layout.responses):
+        raise InputError(
+            f"{path} has the channels {list(recording.channels)}, but the other files have "
+            f"{list(layout.responses)}. Replay it by itself."
+        )
+    bursts, found = Bursts(replace(layout, rate_hz=recording.rate_hz), settings), []
+    for block in recording.blocks():
+        if block.rate_hz != recording.rate_hz:
+            break
+        by_role = (role.of(block.samples) for role in columns)
+        found += bursts.process(Segment(block.index, recording.start_s, *by_role), path.name)
+    if not (found := found + bursts.finish()):
+        raise InputError(f"{path} has too few samples in a row to show a mode.")
+    return Identified(path, recording.start_s, found[-1].stop_s, found, recording.notes)
+
+
+def _from(epoch_s: float, burst: Burst) -> Burst:
+    return replace(burst, start_s=burst.start_s - epoch_s, stop_s=burst.stop_s - epoch_s)

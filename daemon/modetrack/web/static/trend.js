@@ -1,0 +1,101 @@
+// The trend: each mode's estimates, one a stretch, against the date or against the context.
+"use strict";
+
+const TREND_ROW_PX = 135;
+const MOST_TREND_ROWS = 12;
+const FEWEST_STRETCHES = 2;
+
+/** What the plot can have along its bottom: a label, and a mode's values for it. */
+function trendAxes(trend, clock) {
+  const of = (values) => (mode) => mode.stretch.map((i) => values[i]);
+  return [
+    { label: clock.axis.type === "date" ? "date" : "time", x: of(trend.time_s.map(clock.toAxis)) },
+    ...trend.context.map(({ channel, values }) => ({ label: channel, x: of(values) })),
+    { label: "amplitude", x: (mode) => mode.amplitude },
+  ];
+}
+
+function trendTraces(mode, x, trend, isTime, clock) {
+  const color = colourOf(mode.mode);
+  const compensated = mode.compensated_hz.some((hz) => hz != null);
+  const text = mode.stretch.map((i) => plain(`${clock.text(trend.time_s[i])} ${trend.file[i] ?? ""}`));
+  const size = x.length > 600 ? 3 : 5;
+  const points = (y, name, colour) => ({
+    x, y, text, name, mode: "markers", marker: { size, color: colour },
+    hovertemplate: "%{y:.5g} Hz<br>%{text}",
+  });
+  const limit = (sign) => ({
+    x,
+    y: mode.limit_ratio.map((ratio, i) => ratio && mode.baseline_hz[i] * (1 + sign * ratio)),
+    name: "Limit",
+    mode: "lines",
+    line: { color: SOFT, width: 0.8 },
+    hovertemplate: "%{y:.5g} Hz",
+  });
+  return [
+    points(mode.frequency_hz, "Measured", compensated ? "#c3ccda" : color),
+    ...(compensated ? [points(mode.compensated_hz, "Compensated", color)] : []),
+    ...(isTime ? [limit(-1), limit(1)] : []),
+  ];
+}
+
+/** `alarms` are events, each of which gets a line in its mode's row. */
+function drawTrend(trend, alarms, { focus }, clock) {
+  $("trend-card").hidden = !(trend?.stretches >= FEWEST_STRETCHES);
+  if ($("trend-card").hidden) return;
+  const axes = trendAxes(trend, clock);
+  fill($("against"), ...axes.map(({ label }, i) => element("option", { value: i }, `Against ${label}`)));
+  const against = axes[$("against").value] ?? axes[0];
+  const isTime = against === axes[0];
+  const chosen = trend.modes.filter(({ mode }) => mode === focus);
+  const all = chosen.length ? chosen : [...trend.modes].sort((a, b) => b.stretch.length - a.stretch.length);
+  const middle = (mode) => quantile(mode.frequency_hz, 0.5);
+  const modes = all.slice(0, MOST_TREND_ROWS).sort((a, b) => middle(b) - middle(a));
+  const layout = { shapes: [], annotations: [], dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom" };
+  const traces = modes.flatMap((mode, row) => {
+    const suffix = row ? row + 1 : "";
+    const domain = [1 - (row + 1) / modes.length, 1 - (row + 0.16) / modes.length];
+    // A frost must not flatten the compensated values, and a wide limit must not either.
+    const shown = [...mode.frequency_hz, ...mode.compensated_hz];
+    const limit = mode.limit_ratio.findLast((ratio) => ratio != null);
+    const usual = 1.2 * (quantile(mode.limit_ratio, 0.5) ?? 0);
+    if (isTime && usual) shown.push(...[-usual, usual].map((ratio) => mode.baseline_hz.at(-1) * (1 + ratio)));
+    const [low, high] = [quantile(shown, 0), quantile(shown, 1)];
+    const margin = 0.05 * (high - low) || 0.001 * high;
+    layout[`yaxis${suffix}`] = { ...AXIS, domain, range: [low - margin, high + margin], title: titled("Hz"), fixedrange: false };
+    layout.annotations.push({
+      text: `<b>${plain(nameOf(mode))}</b>${limit ? ` · finds a lasting change of ${percent(limit)}` : ""}`,
+      xref: "paper", yref: "paper", x: 0, y: domain[1], xanchor: "left", yanchor: "bottom", showarrow: false,
+    });
+    for (const alarm of isTime ? alarms.filter((event) => event.mode === mode.mode) : []) {
+      const x = clock.toAxis(alarm.time_s);
+      const line = { color: "#d5443e", width: 1.4 };
+      layout.shapes.push({ type: "line", x0: x, x1: x, yref: "paper", y0: domain[0], y1: domain[1], line });
+    }
+    const own = trendTraces(mode, against.x(mode), trend, isTime, clock);
+    return own.map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
+  });
+  const anchor = `y${modes.length > 1 ? modes.length : ""}`;
+  layout.xaxis = { ...(isTime ? clock.axis : { type: "linear", title: titled(against.label) }), anchor, fixedrange: false };
+  layout.uirevision = `${against.label} ${modes.map(({ mode }) => mode)} ${$("trend").dataset.resets}`;
+  $("trend").style.height = `${50 + Math.max(TREND_ROW_PX * modes.length, 300)}px`;
+  draw("trend", traces, layout, "");
+  const thinned = trend.time_s.length < trend.stretches;
+  $("trend-key").textContent = [
+    thinned ? `${count(trend.time_s.length)} of ${count(trend.stretches)} stretches are shown.` : "One point for each file, burst or hour.",
+    traces.some(({ name }) => name === "Compensated") ? "Grey: measured. Colour: compensated, where the conditions are familiar." : "",
+    isTime && modes.some((mode) => mode.limit_ratio.some(Boolean)) ? "Lines: the limits for a lasting change of one mode; single points may cross them." : "",
+    layout.shapes.length ? "Red: alarm." : "",
+    all.length > modes.length ? "For the other modes, choose one in the table." : "",
+    "Drag to zoom; double-click to reset.",
+  ].join(" ");
+}
+
+function onTrendChanged(redraw) {
+  Plotly.newPlot($("trend"), [], {}, { displayModeBar: false });
+  $("against").addEventListener("change", redraw);
+  $("trend").on("plotly_doubleclick", () => {
+    $("trend").dataset.resets = performance.now();
+    redraw();
+  });
+}
