@@ -117,7 +117,7 @@ def test_a_sender_that_binds_is_heard_again_after_a_message_that_broke_the_link(
             daemon.wait_for(lambda: heard("after"))
 
 
-@pytest.mark.parametrize("unit", UNITS)
+@pytest.mark.parametrize("unit", [*UNITS, "modetrack-send@.service"])
 def test_the_units_are_valid_and_hardened(unit, tmp_path):
     text = (ROOT / "systemd" / unit).read_text()
     installed = tmp_path / unit.replace("@", "@rig")

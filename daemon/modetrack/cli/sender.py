@@ -1,6 +1,7 @@
 """The flags of `send`, and the light install's command. typer would make that a third larger."""
 
 import os
+import signal
 import sys
 from argparse import ArgumentParser
 from collections.abc import Sequence
@@ -14,20 +15,20 @@ from modetrack_sources.errors import InputError
 def parser() -> ArgumentParser:
     made = ArgumentParser(
         "modetrack send",
-        "%(prog)s [options] FILE...|DEVICE",
+        "%(prog)s [options] FILE...|FOLDER|DEVICE",
         "Send a file or a device's samples to a running daemon.",
         allow_abbrev=False,
     )
     made.add_argument(
         "sources",
         nargs="+",
-        metavar="FILE...|DEVICE",
-        help="A file, or one for each channel; - for standard input; audio:NAME, serial:PORT, "
-        "ni:CHANNELS or mqtt://HOST/TOPIC.",
+        metavar="FILE...|FOLDER|DEVICE",
+        help="A file, or one for each channel; an archive's files, folder or pattern; "
+        "- for standard input; audio:NAME, serial:PORT, ni:CHANNELS or mqtt://HOST/TOPIC.",
     )
     add = made.add_argument_group("the daemon").add_argument
     add("--to", default=DEFAULT_ENDPOINT, metavar="EP", help="Where it listens: %(default)s.")
-    add("--stream", metavar="NAME", help="By default, the file's or device's name.")
+    add("--stream", metavar="NAME", help="By default, the source's name.")
     add("--bind", action="store_true", help="Bind --to; the daemon connects.")
     add("--server-key", type=Path, metavar="FILE", help="Its .key file, to encrypt.")
     add("--secret-key", type=Path, metavar="FILE", help="This sender's .key_secret file.")
@@ -40,9 +41,13 @@ def parser() -> ArgumentParser:
         add(f"--{flag}", action="append", default=[], metavar="NAME", help=f"{role}; repeatable.")
 
     add = made.add_argument_group("files").add_argument
-    pace = "Times real time, by default 1; 0 is as fast as the daemon takes it."
+    pace = "Times real time, by default 1; 0, as for an archive, is as fast as the daemon can."
     add("--speed", type=float, metavar="X", help=pace)
-    add("--follow", action="store_true", help="Keep sending a text or TDMS file as it grows.")
+    add(
+        "--follow",
+        action="store_true",
+        help="Go on with a folder's new files, or a file's new rows.",
+    )
     add("--now", action="store_true", help="Send it as a new record of the present.")
 
     add = made.add_argument_group("devices").add_argument
@@ -67,8 +72,10 @@ def send(arguments: Sequence[str]) -> None:
         raise InputError(f"--baud is {flags.baud}. Give a positive number.")
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from modetrack.cli.sending import send_all
+    from modetrack.cli.sending_archive import is_archive, send_archive
 
-    send_all(flags)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run ends in order
+    (send_archive if is_archive(flags) else send_all)(flags)
 
 
 def main() -> None:

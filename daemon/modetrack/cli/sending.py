@@ -1,6 +1,5 @@
 """Send a source's blocks, and tell the user how it goes."""
 
-import signal
 import time
 from argparse import Namespace
 from collections.abc import Iterator
@@ -19,25 +18,10 @@ WARNING_PERIOD_S = 10.0
 
 
 def send_all(flags: Namespace) -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the run ends in order
-    names = tuple(name.strip() for name in flags.names.split(",")) if flags.names else ()
-    source = open_source(flags, inputs=len(names) or None)
-    blocks = renamed(source.blocks, names) if names else source.blocks
-    if any(asked := Roles(tuple(flags.channels), tuple(flags.force), tuple(flags.context))):
-        blocks = selected(blocks, asked)
-
+    source = open_source(flags, inputs=len(_names(flags)) or None)
+    blocks = as_asked(source.blocks, flags)
     first, interrupted = first_of(blocks), False
-    publisher = Publisher(
-        flags.stream or source.name,
-        rate_hz=first.rate_hz,
-        channels=first.channels,
-        units=first.units,
-        endpoint=flags.to,
-        lossless=source.lossless,
-        bind=flags.bind,
-        server_key=flags.server_key,
-        secret_key=flags.secret_key,
-    )
+    publisher = publisher_for(first, flags.stream or source.name, flags, lossless=source.lossless)
     tally = Tally(source, publisher, first)
     with publisher:
         try:
@@ -49,6 +33,31 @@ def send_all(flags: Namespace) -> None:
     say(str(tally))
     if interrupted and source.finite:
         raise KeyboardInterrupt
+
+
+def as_asked(blocks: Iterator[Block], flags: Namespace) -> Iterator[Block]:
+    if names := _names(flags):
+        blocks = renamed(blocks, names)
+    asked = Roles(tuple(flags.channels), tuple(flags.force), tuple(flags.context))
+    return selected(blocks, asked) if any(asked) else blocks
+
+
+def publisher_for(first: Block, stream: str, flags: Namespace, *, lossless: bool) -> Publisher:
+    return Publisher(
+        stream,
+        rate_hz=first.rate_hz,
+        channels=first.channels,
+        units=first.units,
+        endpoint=flags.to,
+        lossless=lossless,
+        bind=flags.bind,
+        server_key=flags.server_key,
+        secret_key=flags.secret_key,
+    )
+
+
+def _names(flags: Namespace) -> tuple[str, ...]:
+    return tuple(name.strip() for name in flags.names.split(",")) if flags.names else ()
 
 
 def first_of(blocks: Iterator[Block]) -> Block:

@@ -4,7 +4,7 @@ import math
 import time
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from modetrack.cli.terminal import printable, warn
@@ -18,8 +18,9 @@ from modetrack_sources.devices.ni import ni_blocks
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import open_recording
 from modetrack_sources.files.dating import GivenDates, kept_up, modified_s
-from modetrack_sources.files.pacing import paced
-from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH
+from modetrack_sources.files.pacing import cut, paced
+from modetrack_sources.files.recording import Recording
+from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH, MIN_RATE_HZ
 
 DEVICES = ("serial", "audio", "ni", *PORTS)
 
@@ -69,16 +70,16 @@ def _open_device(kind: str, address: str, flags: Namespace, inputs: int | None) 
         flags.password_file, flags.ca_file, flags.client_cert, flags.client_key
     )
     topic, link = mqtt_link(f"{kind}:{address}", credentials, warn)
-    return Source(_stream_name(topic.replace("/", "-")), *open_messages(link, rate_hz))
+    return Source(stream_name(topic.replace("/", "-")), *open_messages(link, rate_hz))
 
 
 def _open_files(paths: Sequence[str], flags: Namespace) -> Source:
     follow = flags.follow
     recording = open_recording(paths, rate_hz=flags.rate, follow=follow)
-    name = _stream_name(recording.path.stem)
+    name = stream_name(recording.path.stem)
     speed = (float(not follow) if flags.speed is None else flags.speed) or math.inf
-    if recording.is_dated and not flags.now:
-        blocks = paced(recording.dated_blocks(), speed)
+    if not flags.now and recording.date_by_name():
+        blocks = dated(recording, speed)
         return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
     given = GivenDates(flags.to, flags.stream or name, warn)
 
@@ -96,5 +97,13 @@ def _open_files(paths: Sequence[str], flags: Namespace) -> Source:
     return Source(name, blocks, recording.notes, lossless=True, finite=not follow)
 
 
-def _stream_name(text: str) -> str:
+def dated(recording: Recording, speed: float) -> Iterator[Block]:
+    """A weather station's rows come more slowly than any stream, so each goes with its own date."""
+    if recording.rate_hz >= MIN_RATE_HZ:
+        return paced(recording.dated_blocks(), speed)
+    rows = (row for block in recording.dated_blocks() for row in cut(block, 1))
+    return (replace(row, rate_hz=MIN_RATE_HZ) for row in rows)
+
+
+def stream_name(text: str) -> str:
     return printable(text)[:MAX_STREAM_NAME_LENGTH]

@@ -1,0 +1,206 @@
+"""Many short dated files: through `replay`, and through `send` and a daemon."""
+
+import csv
+import json
+import os
+import signal
+import subprocess
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from daemon_process import Daemon, wait_for
+from modetrack import Block, Pipeline
+from modetrack.cli.folder import Outbox
+from modetrack.results import Event, Modes, Trend
+from modetrack_sources.files.listing import date_in_name, listed
+from support import MODETRACK, modetrack
+from weathered import FIRST_S, record
+
+HZ, RATE_HZ, ROWS = np.array([2.2, 4.1, 7.4, 7.9]), 25, 3000
+SHAPES = np.sin(np.pi * np.outer([0.14, 0.38, 0.6, 0.81], [1, 2, 3, 4]))
+STEP_S, COUNT = 4 * 3600, 12
+
+
+def true_hz(number):
+    """A frost comes and goes, and moves the close pair by more than their distance."""
+    return HZ * (1.08 if 5 <= number < 8 else 1)
+
+
+def samples(number):
+    return record(np.random.default_rng(number), true_hz(number), 0.01, SHAPES, RATE_HZ, ROWS)
+
+
+def write(folder, number):
+    """The names do not sort by date."""
+    date = datetime.fromtimestamp(FIRST_S + number * STEP_S, UTC)
+    path = folder / f"{'ba'[number % 2]}_{date:%Y-%m-%d_%H%M}.npz"
+    np.savez(path, deck=samples(number), fs=RATE_HZ)
+    os.utime(path, (FIRST_S + number, FIRST_S + number))
+    return path
+
+
+def rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def assert_right(trend, count, first_s):
+    assert len(trend) == len(HZ) * count
+    for row in trend:
+        number, into_s = divmod(float(row["time_s"]) - first_s, STEP_S)
+        assert 0 < into_s < ROWS / RATE_HZ
+        true = true_hz(number)[int(row["mode"]) - 1]
+        assert float(row["frequency_hz"]) == pytest.approx(true, rel=0.015)
+        assert row["date"][:13] == row["file"][2:15].replace("_", "T")
+
+
+def weather_file(path):
+    hours = np.arange(-2, 50) + 0.25
+    dates = (datetime.fromtimestamp(FIRST_S + 3600 * hour, UTC) for hour in hours)
+    lines = [f"{date:%Y-%m-%d %H:%M:%S},{hour}" for date, hour in zip(dates, hours, strict=True)]
+    path.write_text("\n".join(["time,=wind", *lines]))
+    return path
+
+
+def test_a_folder_gives_one_dated_row_for_each_mode_and_file_however_it_is_spread(tmp_path):
+    (folder := tmp_path / "deck").mkdir()
+    paths = [write(folder, number) for number in range(COUNT)]
+    (folder / "cut.npz").write_bytes(paths[0].read_bytes()[:999])
+    (folder / f"copy of {paths[3].name}").write_bytes(paths[3].read_bytes())
+    flags = "--join", "--baseline", "1d", "--context-file", weather_file(folder / "weather.csv")
+    done = modetrack("replay", folder, *flags, "--out", folder / "out")
+    assert done.returncode == 2 and "cut.npz" in done.stderr
+    trend, events = rows(folder / "out/trend.csv"), rows(folder / "out/events.csv")
+    assert_right(trend, COUNT, 0)
+    read_h = [float(row["'=wind"]) - float(row["time_s"]) // 3600 for row in trend]
+    assert read_h == pytest.approx([-0.75] * len(trend))
+    bad = [event["detail"] for event in events if event["kind"] == "bad_file"]
+    assert len(bad) == 2 and "of the same time" in bad[0] and "cut.npz" in bad[1]
+    assert len(rows(folder / "out/modes.csv")) == len(HZ)
+
+    modetrack("replay", folder / "*.npz", *flags, "--jobs", 2, "--out", tmp_path / "spread")
+    for name in ("trend.csv", "events.csv", "modes.csv"):
+        assert rows(tmp_path / "spread" / name) == rows(folder / "out" / name)
+
+
+def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path):
+    (folder := tmp_path / "deck").mkdir()
+    env = os.environ | {"XDG_STATE_HOME": str(tmp_path / "sender")}
+    for number in range(4):
+        write(folder, number)
+    with Daemon(tmp_path, '[streams.deck]\ncontext_stream = "weather"') as daemon:
+        command = [MODETRACK, "send", folder, "--to", daemon.listen]
+
+        def stretches():
+            return json.loads(daemon.get("/api/trend?stream=deck")[1])["stretches"]
+
+        weather = modetrack("send", weather_file(tmp_path / "weather.csv"), "--to", daemon.listen)
+        assert weather.returncode == 0, weather.stderr
+        subprocess.run(command, env=env, check=True, capture_output=True)
+        assert stretches() == 4
+        daemon.kill()
+        write(folder, 4)
+        with subprocess.Popen([*command, "--follow"], env=env, stdout=subprocess.PIPE) as sender:
+            try:
+                daemon.start()
+                write(folder, 5)
+                wait_for(lambda: stretches() == 6)
+            finally:
+                sender.send_signal(signal.SIGTERM)
+        assert daemon.metric("modetrack_samples_total", stream="deck") == 2 * ROWS
+    modetrack("export", "--state", daemon.state, "--stream", "deck", "--out", tmp_path / "out")
+    assert_right(trend := rows(tmp_path / "out/trend.csv"), 6, FIRST_S)
+    assert [float(trend[n]["'=wind"]) for n in (4, -1)] == [3.25, 19.25]
+
+
+def test_a_file_is_due_only_once_it_has_stopped_growing(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / ".state"))
+    outbox = Outbox([tmp_path], "somewhere", "deck")
+    old, growing = write(tmp_path, 0), tmp_path / "a_2027-01-01_0000.csv"
+    growing.write_text("1\n")
+    assert outbox.due(None, wait=True) == []
+    assert [path for path, _ in outbox.due(None, wait=True)] == [old]
+    outbox.mark_sent(old, old.stat().st_size)
+    later_s = time.monotonic()
+    monkeypatch.setattr(time, "monotonic", lambda: later_s)
+    for _ in range(3):
+        later_s += 100
+        growing.write_text(growing.read_text() * 2)
+        assert outbox.due(None, wait=True) == []
+    later_s += 130
+    assert [path for path, _ in outbox.due(None, wait=True)] == [growing]
+
+
+@pytest.mark.parametrize(
+    ("name", "date"),
+    [
+        ("deck_2027-03-01_0800.csv", "2027-03-01T08:00"),
+        ("20270301T080910Z.tdms", "2027-03-01T08:09:10"),
+        ("s12_20270301080910.mat", "2027-03-01T08:09:10"),
+        ("2027.03.01 08h09m10.txt", "2027-03-01T08:09:10"),
+        ("2027-03-01T08-00-00+0200.csv", "2027-03-01T06:00"),
+        ("site/2027/03/01/0800.csv", "2027-03-01T08:00"),
+        ("log_1803888000.npz", "2027-03-01T08:00"),
+        ("2027-03-01.wav", "2027-03-01"),
+        ("2027-03-01/run.csv", None),
+        ("01-03-2027.csv", None),
+        ("20271399.csv", None),
+        ("run_0042.csv", None),
+    ],
+)
+def test_a_name_gives_a_date_only_if_it_is_plain(name, date):
+    date_s = date and datetime.fromisoformat(date).replace(tzinfo=UTC).timestamp()
+    assert date_in_name(Path(name)) == date_s
+
+
+def test_a_folder_is_listed_by_number_without_what_lies_beside_the_records(tmp_path):
+    for name in ("r10.csv", "r9.csv", "r9.tdms_index", ".hidden", "later/r1.csv", "r[1].csv"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).touch()
+    names = ["r1.csv", "r9.csv", "r10.csv", "r[1].csv"]
+    assert [path.name for path in listed([tmp_path])] == names
+    assert [path.name for path in listed([tmp_path / "r[1].csv"])] == ["r[1].csv"]
+
+
+def blocks(size, **fields):
+    for number in range(9):
+        burst = samples(number)
+        for first in range(0, ROWS, size):
+            index = number * STEP_S * RATE_HZ + first
+            yield Block(burst[first : first + size], RATE_HZ, tuple("abcd"), index, **fields)
+
+
+def piped(blocks):
+    pipeline = Pipeline()
+    return [result for block in blocks for result in pipeline.process(block)] + pipeline.finish()
+
+
+def test_bursts_give_the_same_trend_however_they_are_cut():
+    whole, cut = (
+        [r for r in piped(blocks(size, file="f")) if isinstance(r, Trend)] for size in (ROWS, 173)
+    )
+    assert len(whole) == 9 and cut == whole
+
+
+def test_a_mode_that_leaps_keeps_its_identity_though_one_sensor_shows_no_shape():
+    def file(number):
+        hz = np.array([2.2 * (0.85 if number >= 11 else 1), 4.1, 7.4])
+        burst = record(np.random.default_rng(number), hz, 0.005, np.ones((1, 3)), RATE_HZ, ROWS)
+        return Block(burst, RATE_HZ, ("a",), number * STEP_S * RATE_HZ, file=str(number))
+
+    trend = [result for result in piped(map(file, range(15))) if isinstance(result, Trend)]
+    last = {mode.mode: mode.frequency_hz for mode in trend[-1].modes}
+    assert last == pytest.approx({1: 1.87, 2: 4.1, 3: 7.4}, rel=0.015)
+
+
+def test_a_logger_that_records_in_bursts_is_recognised_by_its_pauses():
+    results = piped(blocks(ROWS))
+    trend = [result for result in results if isinstance(result, Trend)]
+    assert [round(each.time_s // STEP_S) for each in trend] == list(range(9))
+    assert len({frozenset(mode.mode for mode in each.modes) for each in trend[3:]}) == 1
+    assert sum(isinstance(r, Modes) and r.time_s > 3 * STEP_S for r in results) == 2 * 6
+    assert not [r for r in results if isinstance(r, Event) and r.kind == "alarm"]
