@@ -81,6 +81,12 @@ def test_the_tutorial_leads_from_a_file_to_an_alarm_in_a_running_daemon(tmp_path
     assert re.search(r",alarm,\d+,.?torsion", (tmp_path / "history/events.csv").read_text())
 
 
+def test_the_archive_tutorial_leads_from_a_folder_to_an_alarm_on_the_trend(tmp_path):
+    output = run_page("docs/archive-tutorial.md", tmp_path)
+    (alarm,) = re.findall(r"Alarm at .*", output)
+    assert re.search(r"\(2027-03-09 .*mode 2 fell by 1\.\d%.*after compensation", alarm)
+
+
 def test_the_page_on_files_runs(tmp_path):
     names = ("bridge.csv", "monday.csv", "tuesday.csv")
     save(ModalStructure(), 60, *(tmp_path / name for name in names))
