@@ -14,13 +14,14 @@ KEPT = 2048  # samples per level; a power of two
 MEAN_SAMPLES = 300  # its corner lies far below the lowest pole that a level accepts
 SPIKE = 10.0  # times the RMS step: never reached by a Gaussian signal
 BLOW = 2.5  # what one step of that size does to the mean square step
+STILL_SAMPLES = 16  # for so long the same in every response, the converter hears nothing
 UNTRUSTED = 0.08  # a sample with more than this share made up is not used for fitting
 
 # A ninth-order elliptic half-band filter as two all-pass branches, with edges at 0.4 and 0.6 of
 # Nyquist. It is power-complementary: white noise stays white, with no roll-off for poles to fit.
 ALLPASS = np.array([0.079866426236, 0.283829344874, 0.545323651071, 0.834411891481])
 
-OFFSET, LAST, STEP_POWER, STEPS, MEAN, HELD = range(6)  # rows of the input's state
+OFFSET, LAST, STEP_POWER, STEPS, MEAN, STILL, HELD = range(7)  # rows of the input's state
 
 
 class Cascade:
@@ -125,6 +126,8 @@ def _push(
                 state[LAST, c] += 0.25 * (filters[0, -1, c] - state[LAST, c])
             value[c] = state[LAST, c]
             made_up[0, index % KEPT, c] = not usable
+        if state[STILL, :responses].min() > STILL_SAMPLES:
+            made_up[0, index % KEPT, :responses] = 1
         for level in range(len(samples)):
             memory, row = filters[level], index % KEPT
             gain = 1 / min(index + 1, MEAN_SAMPLES)
@@ -172,6 +175,7 @@ def _accept(raw: float, state: Floats, c: int, screened: bool) -> bool:
         state[HELD, c] = 1
         return False
     state[STEPS, c] += 1
+    state[STILL, c] = 0 if power else state[STILL, c] + 1
     state[STEP_POWER, c] += (power - state[STEP_POWER, c]) / min(state[STEPS, c], 64.0)
     state[LAST, c], state[HELD, c] = value, 0
     return True

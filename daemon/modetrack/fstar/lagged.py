@@ -43,6 +43,26 @@ class LaggedMoments:
         return lower + np.tril(lower, -1).T
 
 
+class CrossMoments:
+    """The products of other channels with the rows that are centred on their sample."""
+
+    def __init__(self, reach: int, width: int, others: int) -> None:
+        self._products = np.zeros((others, (2 * reach + 1) * width))
+        self._newest, self._waiting = np.zeros((2 * reach, width)), np.zeros((reach, others))
+
+    def add(self, samples: Floats, others: Floats) -> None:
+        series, others = np.vstack([self._newest, samples]), np.vstack([self._waiting, others])
+        rows = lagged_rows(series, len(self._newest) + 1).copy()
+        self._products += others[: len(samples)].T @ rows
+        self._newest, self._waiting = series[len(samples) :].copy(), others[len(samples) :].copy()
+
+    def moment(self, reach: int) -> Floats:
+        """With the rows of `reach` samples on each side."""
+        width = self._newest.shape[1]
+        start = (len(self._waiting) - reach) * width
+        return self._products[:, start : start + (2 * reach + 1) * width]
+
+
 @compiled
 def _add_products(products: Floats, flat: Floats) -> None:
     width, length = products.shape

@@ -45,6 +45,7 @@ class Realisation:
     shapes: Complexes  # (pole, response), each as long as its mode's RMS times root two
     correlations: Floats  # each pole's canonical correlation,
     edge: float  # and the most that noise reaches
+    other_shapes: Complexes | None = None  # (pole, other channel)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -138,7 +139,8 @@ class Regression:
             poles[upper].astype(complex), shapes.astype(complex), np.abs(poles[upper]) ** past, edge
         )
 
-    def realise(self) -> Realisation:
+    def realise(self, others: Floats | None = None) -> Realisation:
+        """`others` is the moment of more channels, at the first future sample, with the rows."""
         size, factor = self.rows.size, self._factor
         unknown = factor[self._future, self._past.start :]
         future, failed = dpotrf(unknown @ unknown.T, lower=1)
@@ -160,8 +162,17 @@ class Regression:
         lengths = np.linalg.norm(np.linalg.pinv(vectors)[upper], axis=1)
         vectors = vectors[:, upper]
         own = np.linalg.norm(correlations[:order, None] * vectors, axis=0)
-        shapes = (seen[:size] @ vectors * (2 * lengths / math.sqrt(self.count))).T
-        return Realisation(poles[upper].astype(complex), shapes.astype(complex), own, edge)
+        vectors = (vectors * (2 * lengths / math.sqrt(self.count))).astype(complex)
+        other_shapes = None
+        if others is not None:
+            known, columns = slice(self._past.stop), np.concatenate(_columns(self.rows)[:2])
+            others = dtrsm(
+                1.0, factor[known, known], others[:, columns], side=1, lower=1, trans_a=1
+            )
+            states = white.T @ directions[:, : -order - 1 : -1] / (correlations[:order] + 1e-300)
+            other_shapes = (others[:, self._past] @ states @ vectors).T
+        shapes = (seen[:size] @ vectors).T
+        return Realisation(poles[upper].astype(complex), shapes, own, edge, other_shapes)
 
 
 @cache

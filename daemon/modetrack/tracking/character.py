@@ -5,6 +5,7 @@ from modetrack.tracking.track import Role, Track
 # The relative variance of the power: of a tone, of a young mode, and of a tone that was a mode.
 STEADY, LIVELY, STIRRED = 0.02, 0.04, 0.3
 TONE_CYCLES, YOUNG = 100, 100  # the latter in samples
+PLAIN_SNR, PLAIN_EVIDENCE = 15.0, 100.0
 SHADOW, SHADOW_SAMPLES = 2.0, 512  # the ratio of amplitudes, and the past that counts
 
 
@@ -20,6 +21,11 @@ def is_lively(track: Track, period: float) -> bool:
         return swell > STIRRED
     damped = young and track.damping > 0.005 + track.damping_deviation
     return damped or swell > LIVELY * min(1 + cycles / 12, 4)
+
+
+def is_plain(track: Track) -> bool:
+    """It rings more clearly than coloured noise can. A decay this clean defeats Capon's test."""
+    return bool(track.state["snr"] > PLAIN_SNR and track.state["evidence"] > PLAIN_EVIDENCE)
 
 
 def is_shadow(track: Track, modes: list[Track], now: int) -> bool:

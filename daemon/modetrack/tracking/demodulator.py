@@ -22,6 +22,8 @@ RUN_IN = 32  # samples, in which a new filter finds its states
 ANCHORED_SHAPE = 5e-4  # the variance of a shape from a long window
 AUDIBLE = 1.2 * math.pi  # the halving filter lets no higher angle through
 
+Seat = tuple[int, bool]  # see `Track.seat`
+
 
 class Demodulators:
     """Those of all levels. The `leader` is the mode that tells most; others may share its drift."""
@@ -30,7 +32,7 @@ class Demodulators:
         self, cascade: Cascade, levels: Levels, identifiers: dict[int, Identifier]
     ) -> None:
         self._cascade, self._levels, self._identifiers = cascade, levels, identifiers
-        self._each: dict[int, Demodulator] = {}
+        self._each: dict[Seat, Demodulator] = {}
         self._reshaped: dict[Track, Complexes] = {}
         self.leader: Track | None = None
 
@@ -43,14 +45,15 @@ class Demodulators:
 
     def rehearse(self, level: int, new: list[Track], tracks: list[Track]) -> None:
         """Read `new` tracks from their birth until now, beside the present `tracks`."""
-        self._build(level, new, tracks)
+        self._build((level, False), new, tracks)
 
     def reshape(self, track: Track, shape: Complexes) -> None:
         self._reshaped[track] = shape
 
     def are_stale(self) -> bool:
         outdated = (
-            each.subspace is not self._identifiers[n].subspace for n, each in self._each.items()
+            each.subspace is not self._identifiers[level].subspace
+            for (level, _), each in self._each.items()
         )
         return bool(self._reshaped) or any(outdated)
 
@@ -62,19 +65,16 @@ class Demodulators:
 
     def arrange(self, tracks: list[Track]) -> None:
         self._choose_leader(tracks)
-        for level, identifier in self._identifiers.items():
-            present, own = self._each.get(level), {t for t in tracks if t.level == level}
-            if not own:
-                self._each.pop(level, None)
-            elif present and (present.subspace, {*present.own}, present.guests) == (
-                identifier.subspace,
-                own,
-                self._guests(level, tracks),
-            ):
+        seated: dict[Seat, Demodulator] = {}
+        for seat in sorted({track.seat for track in tracks}, reverse=True):
+            present, own = self._each.get(seat), {t for t in tracks if t.seat == seat}
+            wanted = self._identifiers[seat[0]].subspace, own, self._guests(seat, tracks)
+            if present and (present.subspace, {*present.own}, present.guests) == wanted:
                 present.retune()
             else:
-                self._each[level] = self._build(level, [], tracks)
-                self._each[level].adopt()
+                (present := self._build(seat, [], tracks)).adopt()
+            seated[seat] = present
+        self._each = seated
 
     def _choose_leader(self, tracks: list[Track]) -> None:
         def worth(track: Track) -> float:
@@ -87,16 +87,17 @@ class Demodulators:
             for track in tracks:
                 track.change_leader(self._cascade.count, leads=track is leader)
 
-    def _guests(self, level: int, tracks: list[Track]) -> list[Track]:
+    def _guests(self, seat: Seat, tracks: list[Track]) -> list[Track]:
+        level = seat[0]
         highest = math.log(AUDIBLE / self._levels.angle(level, 0.0))
-        return [
-            t for t in tracks if t.level != level and t.role is not Role.TRIAL and t.value < highest
-        ]
+        others = (t for t in tracks if t.seat != seat and t.value < highest)
+        return [t for t in others if t.role is not Role.TRIAL or t.seat == (level, False)]
 
-    def _build(self, level: int, new: list[Track], tracks: list[Track]) -> "Demodulator":
-        subspace, own = self._identifiers[level].subspace, [t for t in tracks if t.level == level]
+    def _build(self, seat: Seat, new: list[Track], tracks: list[Track]) -> "Demodulator":
+        level, own = seat[0], [t for t in tracks if t.seat == seat]
+        subspace = self._identifiers[level].subspace
         assert subspace
-        rate_hz, guests = self._levels.rate_hz, self._guests(level, tracks)
+        rate_hz, guests = self._levels.rate_hz, self._guests(seat, tracks)
         return Demodulator(
             self._cascade,
             level,
@@ -105,7 +106,7 @@ class Demodulators:
             new,
             own,
             guests,
-            self._each.get(level),
+            self._each.get((level, False)),
             self.leader,
         )
 

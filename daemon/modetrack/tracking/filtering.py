@@ -14,7 +14,8 @@ LONGEST_READING = 16  # samples
 SPRING = 0.3
 COAST_CYCLES, COAST_RATE = 20.0, 0.3  # unheard, the slope dies in these and the variance grows so
 SURE = 2.5  # the SNR that noise seldom reaches
-VAGUE, DRAIN = 0.02, 30.0  # a track that hardly knows where its mode is cannot coast for long
+TOLL, CLEAR, SNR_CYCLES = 0.08, 10.0, 100.0  # a cycle; the SNR that is spared it; its memory
+UNSURE, DRAIN = 0.02, 30.0  # a track that hardly knows where its mode is cannot coast for long
 FARTHEST = 0.03  # in ln f, that a value is carried on from its last reading
 LEADER_DOUBT = 1.7  # times the leader's variance, for a value that follows it
 DAMPING_CYCLES, GROWTH_CYCLES, PACE_CYCLES = 2000.0, 40.0, 200.0
@@ -45,13 +46,19 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
             bank.slope[m] /= 1 + cycles / COAST_CYCLES
         track.evidence -= cycles * track.variance * DRAIN
     predict(bank, cycles * (COAST_RATE if held else 1.0), SPRING, drift)
-    update(bank, value, information)
+    # A weak mode cannot be followed through wild moves, and noise would seem to confirm them.
+    track.usual_snr += (
+        (track.snr - track.usual_snr) * cycles / (min(bank.age, SNR_CYCLES) + cycles + 0.01)
+    )
+    toll = track.anchored * TOLL * cycles / (1 + (track.usual_snr / CLEAR) ** 4)
+    trust = min(max((track.snr - 1) / SURE, 0.0), 1.0)
+    update(bank, value, information, toll, trust)
     track.value, track.slope, track.variance, _, slope_variance = mixture(bank)
     track.position, track.pace = max(position, track.position), track.slope**2 + slope_variance
     settling = cycles / (min(bank.age, PACE_CYCLES) + cycles + 0.01)
     track.usual_pace += settling * (track.pace - track.usual_pace)
     track.following = following(bank) * (track.led < UNLED)
-    track.evidence = min(track.evidence, 12 + VAGUE / track.variance)
+    track.evidence = min(track.evidence, 12 + UNSURE / track.variance)
     if track.snr > SURE:
         track.sure_at = now
 
@@ -59,7 +66,7 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
     reading.position, reading.made, reading.held = track.position, now, held
     reading.value, reading.information, reading.amplitude = value, information, track.amplitude
     reading.filtered, reading.variance = track.value, track.variance
-    reading.lead, reading.drift = track.led, drift
+    reading.lead, reading.drift, reading.toll, reading.trust = track.led, drift, toll, trust
     track.count += 1
 
     lasting = track.damping_information / (1 + cycles / DAMPING_CYCLES)

@@ -15,6 +15,8 @@ from modetrack_sources.block import Floats
 
 DETUNE = 0.4  # of a track's deviation, by which its resonator is widened
 SHAPE_DRIFT, SHAPE_PACE = 3e-7, 0.015  # variance a radian, at rest and per unit of slope
+SURGE = 2.0  # times the expected power of a resonator's corrections
+LOADING = 3e-4  # of the modes' power, as noise: else a slightly wrong shape cancels a strong mode
 MASKED = 30.0  # an input that outweighs the rest so far would give the mode its own shape
 CLOSE = 0.09  # in ln f; nearer modes cannot be told by their frequencies alone
 
@@ -27,7 +29,8 @@ RESONATOR = np.dtype(
         ("deviation", float),  # of ln f
         ("power", float),  # the state's mean,
         ("lately", float),  # and that over a few cycles
-        ("error", float),  # the variance of the state
+        ("error", float),  # the variance of the state,
+        ("corrected", float),  # and that expected of its corrections
     ]
 )
 CLOCK = np.dtype(
@@ -63,6 +66,7 @@ def refresh(kalman: Filter, tracks: NDArray[Any], active: int) -> None:
     clock.stale = 0.0
     for m in range(active):
         _learn_shape(kalman, m, tracks[m])
+    _inflate(kalman)
     for m in range(len(resonators)):
         resonator = resonators[m]
         a, b = resonator.pole.real, resonator.pole.imag
@@ -84,7 +88,11 @@ def refresh(kalman: Filter, tracks: NDArray[Any], active: int) -> None:
     seen = observe @ covariance
     expected = seen @ observe.T
     floor = 1e-10 * np.trace(expected)
+    loading = 0.0
+    for m in range(len(resonators) * (size > 1)):
+        loading += LOADING * resonators[m].lately
     for i in range(size):
+        expected[i, i] += loading
         kalman.noise[i, i] += floor
         for j in range(size):
             expected[i, j] += kalman.noise[i, j]
@@ -102,6 +110,7 @@ def refresh(kalman: Filter, tracks: NDArray[Any], active: int) -> None:
 
     for m in range(len(resonators)):
         resonators[m].error = covariance[2 * m, 2 * m] + covariance[2 * m + 1, 2 * m + 1]
+        resonators[m].corrected = known[2 * m, 2 * m] + known[2 * m + 1, 2 * m + 1]
     for m in range(active):
         track, resonator, direct, image = tracks[m], resonators[m], 0j, 0j
         for j in range(size):
@@ -118,6 +127,23 @@ def refresh(kalman: Filter, tracks: NDArray[Any], active: int) -> None:
             loop.cascade_delay = arrival_delay(clock.level, resonator.angle)
         own_delay = (0.5 + loop.memory / (1 - loop.memory)) * (1 << clock.level)
         loop.delay = loop.cascade_delay + own_delay
+
+
+@compiled
+def _inflate(kalman: Filter) -> None:
+    """Adaptive fading. Else the noise would take up a surge of the load, and the gain collapse."""
+    shown, covariance = kalman.gain @ kalman.scatter, kalman.covariance
+    for m in range(len(kalman.resonators)):
+        seen, expected = 0.0, kalman.resonators[m].corrected
+        for n in (2 * m, 2 * m + 1):
+            for j in range(shown.shape[1]):
+                seen += shown[n, j] * kalman.gain[n, j]
+        if seen > SURGE * expected > 0:
+            factor = math.sqrt(seen / (SURGE * expected))
+            for n in (2 * m, 2 * m + 1):
+                for j in range(len(covariance)):
+                    covariance[n, j] *= factor
+                    covariance[j, n] *= factor
 
 
 @compiled

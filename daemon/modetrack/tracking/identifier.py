@@ -25,6 +25,7 @@ WINDOW, YOUNG = 256, 200  # samples in the recent window, and until which it is 
 PROMINENCE, CONTRAST = 3.0, 12.0  # more than the ripple of a model of coloured noise
 NARROW, BROAD, FEW_LAGS = 0.0075, 0.06, 8  # no filter's edge is as narrow; many are as broad
 DRIVEN = 0.6  # evidence a sample; the poles of a force's edges and distortion have less
+FIRM_CYCLES, FIRM_DAMPING = 50, 0.04
 UNSEEN = 0.004  # in ln f: what a remembered mode has likely moved
 
 
@@ -34,6 +35,7 @@ class Pole:
     angle: float  # radians a sample
     damping: float
     shape: Complexes  # over the responses, in their units, as long as its RMS times root two
+    whole_shape: Complexes  # with the part that lies outside the level's components
     samples: int  # in its window
     deviation: float  # of where the mode is now
     calm_cycles: float = 0.0  # for which it is known to have kept within its width
@@ -45,6 +47,11 @@ class Pole:
     taken: bool = False  # by a track
     doubled: bool = False  # it lies where a track has been
     reason: str = ""  # why it is not taken for a mode
+
+    @property
+    def is_firm(self) -> bool:
+        """Whether it shows that its mode has hardly moved for long."""
+        return self.calm_cycles > FIRM_CYCLES and self.damping < FIRM_DAMPING
 
 
 @dataclass(slots=True)
@@ -162,6 +169,7 @@ class Identifier:
             angle,
             memory.damping,
             shape,
+            shape,
             self.age,
             deviation,
             calm_cycles,
@@ -176,7 +184,7 @@ class Identifier:
         angle = 2 * math.pi * math.exp(value) / self.rate_hz
         if self.age < YOUNG and self.predictor.contrast(angle, own) > CONTRAST:
             return True
-        least = PROMINENCE * (1.5 + 2 * FIRST / self.age)  # few samples make peaks by chance
+        least = PROMINENCE * (1.5 + 2 * FIRST / (self.age + 1))  # few samples make peaks by chance
         return damping < BROAD and self.predictor.prominence(angle, own) > least
 
     def _hears(self, angle: float) -> bool:
@@ -224,7 +232,8 @@ class Identifier:
     def _long_poles(self, window: LongWindow) -> list[Pole]:
         if not (regression := window.fit()):
             return []
-        poles = self._screen(regression.realise(), regression, window.power, long=True)
+        found = regression.realise(window.cross_moment(regression.rows))
+        poles = self._screen(found, regression, window.power, long=True)
         predictor, reduce = regression.predictor(1.0), window.subspace.reduce
         rough = regression.rows.past < FEW_LAGS
         for pole in poles:
@@ -235,7 +244,9 @@ class Identifier:
                 pole.reason = "it makes no peak"
             clear = pole.evidence > DRIVEN * pole.samples and pole.damping > 0 and not rough
             pole.driven = bool(window.subspace.inputs and clear)
-            pole.vouched = pole.driven or not window.subspace.inputs
+            pole.vouched = (
+                pole.driven or not window.subspace.inputs
+            ) and pole.samples > 2 * FIRST_LONG
         return poles
 
     def _screen(
@@ -244,8 +255,9 @@ class Identifier:
         assert self.subspace
         shapes = math.sqrt(power) * found.shapes @ self.subspace.lift[:, : fit.rows.size].T
         roots, poles, count = np.log(found.poles).tolist(), [], int(fit.count)
-        for root, shape, correlation in zip(
-            roots, shapes, found.correlations.tolist(), strict=True
+        wholes = shapes if found.other_shapes is None else math.sqrt(power) * found.other_shapes
+        for root, shape, whole, correlation in zip(
+            roots, shapes, wholes, found.correlations.tolist(), strict=True
         ):
             angle, damping = root.imag, -root.real / root.imag
             if not (
@@ -256,7 +268,9 @@ class Identifier:
                 continue
             value = math.log(angle * self.rate_hz / (2 * math.pi))
             deviation = math.hypot(0.2 / math.sqrt(max(count, 100)), 0.4 * damping)
-            poles.append(pole := Pole(value, angle, damping, shape, count, deviation, long=long))
+            poles.append(
+                pole := Pole(value, angle, damping, shape, whole, count, deviation, long=long)
+            )
             pole.calm_cycles = long * count * angle / (2 * math.pi)
             pole.variance = max(damping, 1 / count) / (count * angle * correlation**2 + 1e-9)
             pole.variance *= 1 + (REFILLED / count) ** 2  # a short window is mostly its edges

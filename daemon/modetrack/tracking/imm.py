@@ -37,6 +37,7 @@ AGED = 50.0  # cycles of age for each in which a long window saw the mode calm
 STEEPER, BENDIER = 2.5, 5.5  # a falling frequency has fewer cycles in which to make its way
 STIR, STIRRING = 1.0, 0.003  # the chance of any model per unit of drift, beyond this in a cycle
 SLIP = 1e-4  # variance per unit of drift: no mode shares all of it
+VAGUE = 0.02  # the deviation of a model whose resonator is wide enough to hear its neighbours
 OUTLIER = 36.0  # the squared innovation, in variances, beyond which a reading loses weight
 
 EACH = float, (MODELS,)
@@ -67,6 +68,7 @@ def start(bank: Bank, value: float, variance: float, calm_cycles: float, width: 
     for name in ("switch", "relapse", "young_switch"):
         bank[name] = getattr(tuning, name)
     bank["value"] = bank["centre"] = value
+    bank["slope"] = bank["covariance"] = 0
     bank["value_var"], bank["slope_var"] = variance, bends / (2 * bank["fades"])
     bank["weight"] = bank["habit"] = np.where(np.arange(MODELS) < OWN, 1, 1 / (MODELS - OWN))
     bank["age"] = AGED * max(calm_cycles - 30, 0)
@@ -149,8 +151,11 @@ def following(bank: Bank) -> float:
 
 
 @compiled
-def update(bank: Bank, reading: float, information: float) -> None:
-    """Take in a reading of ln f, and its inverse variance."""
+def update(bank: Bank, reading: float, information: float, toll: float, trust: float) -> None:
+    """Take in a reading of ln f, and its inverse variance.
+
+    Its likelihood is tempered by `trust`, and each vague model loses `toll` of its weight.
+    """
     least, total, best = np.inf, 0.0, np.argmax(bank.weight)
     precision = information / (1 + information * bank.value_var[best])
     information /= math.hypot(1, precision * (reading - bank.value[best]) ** 2 / OUTLIER)
@@ -161,7 +166,8 @@ def update(bank: Bank, reading: float, information: float) -> None:
         vv, vs, innovation = bank.value_var[m], bank.covariance[m], reading - bank.value[m]
         shrink = 1 / (1 + information * vv)
         pull = information * shrink * innovation
-        likelihood = math.sqrt(shrink) * math.exp((least - pull * innovation) / 2)
+        likelihood = math.exp(trust * (math.log(shrink) + least - pull * innovation) / 2)
+        likelihood /= 1 + toll * vv * vv / (vv * vv + VAGUE**4)
         bank.weight[m] = bank.weight[m] * likelihood + 1e-100
         total += bank.weight[m]
         bank.value[m] += vv * pull

@@ -2,10 +2,12 @@
 
 from modetrack.compiled import compiled
 from modetrack.modal.poles import Complexes
-from modetrack.tracking.state import FORCE_LAGS
+from modetrack.tracking.state import FORCE_LAGS, State
 from modetrack_sources.block import Floats
 
 SAMPLES = 150.0  # the fit's memory, short enough for a sweep
+LEFT_OVER = 0.25  # of the power that inputs explain, which may stay behind as noise
+POWER_SAMPLES = 50
 
 
 @compiled
@@ -41,3 +43,18 @@ def less_inputs(value: complex, inputs: Floats, gain: Floats, weights: Complexes
     for n in range(len(inputs)):
         weights[n] += gain[n] * value
     return complex(value * gain[len(inputs)])
+
+
+@compiled
+def left_over(loop: State, correction: complex, forced: complex, free: complex) -> float:
+    """The noise that the fit may leave, given the parts that it explains and the `free` state.
+
+    A few lags of a broad input explain little of a state. Those of a sweep explain it all, and
+    what they leave is only the fit's own lag.
+    """
+    fading = 1 / min(loop.seen + 1, POWER_SAMPLES)
+    loop.forced += fading * (abs(forced) ** 2 - loop.forced)
+    loop.free += fading * (abs(free) ** 2 - loop.free)
+    narrow = min(loop.forced / (2 * loop.free + 1e-300), 1.0)
+    explained = abs(correction) ** 2 + (1 - loop.memory**2) * abs(forced) ** 2
+    return float(LEFT_OVER * narrow**2 * explained)

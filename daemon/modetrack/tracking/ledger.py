@@ -58,6 +58,12 @@ class Ledger:
             if len(values) > MOST_VALUES:
                 self._values, self._every = [values[::2]], 2 * self._every
 
+    def pin(self, value: float) -> None:
+        """The mode was at this value all along."""
+        self.low, self.high = math.inf, -math.inf
+        for values in self._values:
+            values[:, 0] = value
+
     def verdict(self, state: State, pole: Pole | None) -> Verdict | None:
         information, _, damping = np.subtract(state["total"].item(), self._opening).tolist()
         if not self.heard:

@@ -7,7 +7,7 @@ from itertools import combinations
 from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
-from modetrack.tracking.character import is_lively, is_shadow, is_steady
+from modetrack.tracking.character import is_lively, is_plain, is_shadow, is_steady
 from modetrack.tracking.demodulator import Demodulators
 from modetrack.tracking.identifier import FIRST_LONG, MOST_DAMPING, Identifier, Pole
 from modetrack.tracking.levels import MOVE_DOWN, MOVE_UP, Levels
@@ -20,6 +20,8 @@ CONFIRMED, LOST = 10.0, -12.0  # evidence
 TRIAL_S, TRIAL_SAMPLES = 4.0, 200  # until either has passed, new tracks still trade places
 NEAR = 0.02  # in ln f; a mode that keeps so near keeps its shape
 ADRIFT = 0.06  # the deviation at which a held value is of no use
+FAR = 0.35  # in ln f; no mode moves so far at once
+MOVED = 3.0  # widths of its peak
 MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
 COAST_CYCLES = 250  # of the slowest mode; one that was heard for long may coast 8 times as far
 YOUNG_LEVEL = 64  # samples; until then the next finer level finds its modes for it
@@ -89,7 +91,8 @@ class Manager:
         coarser, new = self._identifiers.get(level + 1), []
         lowest = MOVE_DOWN / 2.2 if coarser and coarser.age > YOUNG_LEVEL else 0.0
         for pole in poles:
-            if pole.doubled and not pole.taken and not pole.long:
+            second = self._is_trace(level, pole) if pole.long else pole.doubled
+            if second and not (pole.taken or pole.reason):
                 pole.reason = "it is a second pole of a mode that moves"
             if not (pole.reason or pole.taken) and pole.angle > lowest:
                 pole.vouched &= not pole.doubled
@@ -116,6 +119,22 @@ class Manager:
         self.tracks.remove(track)
         self._cast(track, Role.TRIAL)
 
+    def _may_rob(self, trial: Track) -> bool:
+        """Whether it may be a mode that is moving just now, whose track must be left to follow."""
+        ours = estimate_of(trial, trial.value - FAR, trial.value + FAR)
+        heard = (estimate_of(mode) for mode in self.modes if not mode.held)
+        return any(sameness(ours, other, self._scale(trial.level)) > 0 for other in heard)
+
+    def _is_trace(self, level: int, pole: Pole) -> bool:
+        """A long window splits a mode that moved into poles along its path."""
+        ours = Estimate(pole.value, pole.value, abs(pole.damping), pole.shape)
+        paths = [
+            estimate_of(mode, min(mode.ledger.low, mode.value), max(mode.ledger.high, mode.value))
+            for mode in self.modes
+        ]
+        moved = (path for path in paths if path.high - path.low > MOVED * path.width)
+        return any(sameness(ours, path, self._scale(level)) > 0 for path in moved)
+
     def _try(self, level: int, poles: list[Pole]) -> None:
         """Follow poles through the samples that they came from, and keep those that ring there.
 
@@ -124,7 +143,8 @@ class Manager:
         count, trials = self._cascade.count, {}
         for pole in poles[: MOST_TRACKS - len(self.tracks)]:
             back = 0 if pole.doubled else min(pole.samples, KEPT // 4) << level
-            trials[Track(level, pole, max(count - back, 0))] = pole
+            trials[track := Track(level, pole, max(count - back, 0))] = pole
+            track.suspect = not pole.long and self._may_rob(track)
         if trials:
             self.demodulators.rehearse(level, list(trials), self.tracks)
         for track, pole in trials.items():
@@ -146,10 +166,14 @@ class Manager:
         for track in [t for t in self.tracks if self.home(t) == level]:
             state = track.state
             pole = matched.get(track)
-            if pole and pole.driven and track.held and abs(track.value - pole.value) > 0.005:
-                pole.taken = pole.doubled = False  # it starts again from the better value
-                self.end(track)
-            elif pole and pole.vouched:
+            state["anchored"] = bool(
+                pole and pole.is_firm and abs(pole.value - track.centre) < 1.5 * NEAR
+            )
+            if pole and (
+                (pole.driven and track.held) or (state["anchored"] and track.is_restless(pole))
+            ):
+                track.pin(pole)
+            if pole and pole.vouched:
                 state["vouched"], track.driven = True, pole.driven
                 if pole.driven:
                     state["sure_at"] = count
@@ -162,7 +186,9 @@ class Manager:
                         state["usual_pace"] = 0
                     if verdict.strayed < NEAR:
                         self.demodulators.reshape(track, pole.shape)
-            elif not pole and track.identity and count - track.born > span / 3:
+            elif (
+                not pole and track.role in (Role.MODE, Role.TRIAL) and count - track.born > span / 3
+            ):
                 ours = estimate_of(track)
                 if any(sameness(ours, estimate_of(other), scale) > 0 for other in matched):
                     self.end(track)
@@ -182,6 +208,8 @@ class Manager:
             level = levels.better(track)
         sound = 0.02 < angle < 3.1 and track.damping < MOST_DAMPING
         sound &= not (track.identity and track.held and track.deviation > ADRIFT)
+        memory = self._identities.memories.get(track.identity) if state["anchored"] else None
+        sound &= not memory or abs(track.value - memory.value) < FAR
         if silent or not (sound and state["evidence"] > LOST):
             if track.identity:
                 self._identifiers[track.level].alert()
@@ -193,7 +221,7 @@ class Manager:
                 self._cast(track, Role.OUTSIDE)
         elif track.driven or not track.held:
             self._classify(track)
-            if track.identity:
+            if track.identity and not (memory and abs(track.value - track.centre) > NEAR):
                 memory = Memory(track.value, track.deviation, max(track.damping, 1e-3), track.shape)
                 self._identities.remember(track.identity, memory)
 
@@ -211,7 +239,11 @@ class Manager:
         elif not track.identity and is_lively(track, period):
             broadest = track.damping + 2 * track.damping_deviation
             shows_peak = self._identifiers[track.level].shows_peak
-            rings = state["vouched"] or shows_peak(track.value, track.shape, broadest)
+            rings = (
+                state["vouched"]
+                or is_plain(track)
+                or shows_peak(track.value, track.shape, broadest)
+            )
             if rings and not is_shadow(track, self.modes, self._cascade.count):
                 self._confirm(track)
 
@@ -219,11 +251,11 @@ class Manager:
         """It is a mode: one that is dormant or unheard, if it can be, and else a new one."""
         scale, ours = self._scale(track.level), estimate_of(track)
         holders = {holder.identity: holder for holder in self.modes}
-        if any(
-            (t.driven or not t.held) and sameness(ours, estimate_of(t), scale) > 0
-            for t in holders.values()
-        ):
-            return
+        for other in (estimate_of(t) for t in holders.values() if t.driven or not t.held):
+            # Only a long window can tell a mode at another's frequency from its double.
+            overlaps = abs(ours.low - other.low) < other.width and not track.state["vouched"]
+            if overlaps or sameness(ours, other, scale) > 0:
+                return
         ratios = {
             identity: sameness(
                 ours, Estimate(m.value, m.value, m.damping + m.deviation, m.shape, True), scale
@@ -238,10 +270,12 @@ class Manager:
             self.end(holders[identity])
         track.role, track.identity, track.state["vouched"] = Role.MODE, identity, True
         track.state["sure_at"] = self._cascade.count
+        track.state["loop"]["swell_samples"] = 0  # a tone may have swelled as its filter settled
         track.state["evidence"] += MOST_LEASE * track.driven
         self._notify("mode_found", track)
 
     def _cast(self, track: Track, role: Role) -> None:
+        track.role = role
         if track.identity:
             self._notify("mode_lost", track)
-        track.role, track.identity = role, 0
+        track.identity = 0

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from modetrack.compiled import compiled
 from modetrack.tracking.filtering import conclude, is_ripe, value_at
 from modetrack.tracking.gains import Filter, refresh
-from modetrack.tracking.inputs import less_inputs, take_inputs
+from modetrack.tracking.inputs import left_over, less_inputs, take_inputs
 from modetrack.tracking.readings import HEARD, LEAST_DAMPING, listen
 from modetrack.tracking.state import FORCE_LAGS
 from modetrack_sources.block import Floats
@@ -24,7 +24,6 @@ ESTIMATES = 4  # value, variance, amplitude and whether it is held
 REFRESH = 16  # samples between gains
 SCATTER = 10  # samples of memory for each component
 POWER_CYCLES, FALL = 16, 30.0  # a resonator's power may lag a free decay by at most the latter
-LEFT_OVER = 0.25  # of the power that inputs explain, which may stay behind as noise
 
 
 @compiled
@@ -118,10 +117,9 @@ def demodulate(
                     whole, rung = change, own
                     change = less_inputs(change, inputs, input_gain, kalman.input_weights[2 * m])
                     own = less_inputs(own, inputs, input_gain, kalman.input_weights[2 * m + 1])
-                    forced = (1 - loop.memory**2) * abs(rung - own) ** 2
-                    driven = LEFT_OVER * (abs(whole - change) ** 2 + forced)
+                    driven = left_over(loop, whole - change, rung - own, own)
                 loop.tuned += (1 - loop.memory) * (track.now - loop.tuned)
-                listen(track, own, change, resonator.angle, driven)
+                listen(track, own, change, resonator.angle, driven, size == 1)
             else:
                 track.loop.sensitivity *= resonator.pole
                 track.evidence -= 1 - track.loop.memory if sound[t] == 0 else 0.0

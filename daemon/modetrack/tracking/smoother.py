@@ -90,7 +90,7 @@ def smooth(
 def _take(bank: Bank, reading: Any, seconds: float, drift: float) -> None:
     cycles = max(seconds, 0.0) * math.exp(reading.filtered)
     predict(bank, cycles * (COAST_RATE if reading.held else 1.0), 0.0, drift)
-    update(bank, reading.value, reading.information)
+    update(bank, reading.value, reading.information, reading.toll, reading.trust)
 
 
 @compiled

@@ -24,6 +24,8 @@ READING = np.dtype(
         ("variance", float),
         ("amplitude", float),
         ("held", float),
+        ("toll", float),  # this and the next are as in `imm.update`
+        ("trust", float),
         ("lead", float),  # the leader's live value,
         ("drift", float),  # and its change since the reading before
     ]
@@ -42,6 +44,12 @@ LOOP = np.dtype(
         ("whitened", float),  # the same after whitening,
         ("burst", float),  # that over the last few samples,
         ("driven", float),  # and what the inputs may have left in it
+        ("forced", float),  # the state's power that they explain,
+        ("free", float),  # and the rest
+        ("direct", complex),  # the corrections' fit to the state,
+        ("image", complex),  # and to its conjugate;
+        ("whole", float),  # their recent power,
+        ("rest", float),  # and what that fit leaves of it
         ("row", complex, (COLOURS + 2,)),  # the colour's regressors, the sensitivity, a correction
         ("moment", complex, (COLOURS + 2, COLOURS + 2)),
         ("counted", float),  # the samples in that moment
@@ -79,6 +87,8 @@ TRACK = np.dtype(
         ("growth", float),  # a quicker estimate of minus the damping
         ("growth_information", float),
         ("snr", float),  # in the resonator's band; 1 if it hears only noise
+        ("usual_snr", float),
+        ("anchored", float),  # its last long window showed a firm pole where it is
         ("sure_at", float),  # the last position at which it was surely heard
         ("vouched", np.int64),  # it is known to be more than coloured noise
         ("evidence", float),  # the log-likelihood ratio of a mode to noise

@@ -10,6 +10,7 @@ from modetrack.modal.shapes import assurance
 from modetrack.results import TableMode
 
 FLEETING = 0.25  # of the time for which the most lasting mode was there
+STRONG = 0.05  # of the power of that mode
 MOST_ENTRIES, MOST_MODES = 32, 512  # beyond these, neighbours are merged and the least seen goes
 LEAST_DAMPING = 1e-4
 NEAR, ALIKE = 0.005, 0.8  # in ln f, beyond the peak's width; and the MAC
@@ -54,10 +55,15 @@ class Table:
         }
         recent = {mode: [e for e in own if e.stop_s > since_s] for mode, own in every.items()}
         whole = {mode: pooled(own) for mode, own in recent.items() if own}
-        least = FLEETING * max((entry.present_s for entry in whole.values()), default=0)
+        by_time = sorted(whole.items(), key=lambda item: -item[1].heard_s)
+        longest = max(whole.values(), key=lambda entry: entry.present_s, default=None)
         kept: dict[int, Entry] = {}
-        for mode, entry in sorted(whole.items(), key=lambda item: -item[1].heard_s):
-            if entry.present_s >= least and not any(_same(entry, other) for other in kept.values()):
+        for mode, entry in by_time:
+            if (
+                longest
+                and _lasts(entry, longest)
+                and not any(_same(entry, other) for other in kept.values())
+            ):
                 kept[mode] = entry
         rows = [
             _row(m, entry, seconds + max(since_s - entry.start_s, 0)) for m, entry in kept.items()
@@ -102,6 +108,12 @@ def _extended(entries: list[Entry], entry: Entry) -> list[Entry]:
     kept = [earlier for earlier in entries if earlier.start_s < entry.start_s]
     heard_s = sum(inside.heard_s for inside in entries[len(kept) :])
     return [*kept, replace(entry, heard_s=entry.heard_s + heard_s)]
+
+
+def _lasts(entry: Entry, longest: Entry) -> bool:
+    """After a blow a higher mode dies sooner, so one that is strong is judged by its cycles."""
+    quicker = math.exp(entry.value - longest.value) if entry.power > STRONG * longest.power else 1
+    return entry.present_s * max(quicker, 1) >= FLEETING * longest.present_s
 
 
 def _same(a: Entry, b: Entry) -> bool:

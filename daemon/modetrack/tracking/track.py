@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.tracking import imm
+from modetrack.tracking.filtering import CLEAR
 from modetrack.tracking.identifier import Pole
 from modetrack.tracking.ledger import Ledger
 from modetrack.tracking.readings import HEARD
@@ -17,6 +18,7 @@ from modetrack_sources.block import Floats
 
 SELECTION = 8.0  # the evidence that the best of many poles gets by chance
 MOST_CREDIT = 17.0  # from a long window; less than confirms it, so that it must be heard too
+RESTLESS, RESTLESS_READINGS = 0.3, 128  # of a pole's width, in each third of so many
 SHAPE_VARIANCE = 0.006
 FIRST_DAMPING = 1e-3, 0.08  # a short window overstates it, and a rough one may find none
 
@@ -32,7 +34,8 @@ class Track:
     def __init__(self, level: int, pole: Pole, born: int) -> None:
         """It is followed from the position `born`."""
         self.shape, self.born, self.role, self.identity = pole.shape, born, Role.TRIAL, 0
-        self.driven = pole.driven and pole.vouched
+        self.driven = False  # two long windows in a row have had a driven pole for it
+        self.suspect = False  # it may be a mode that has a track, and is moving
         self.damping_offset = 0.0  # from its own damping to that of the long window
         self.place(np.zeros(1, TRACK))
         state, damping = self.state, min(max(pole.damping, FIRST_DAMPING[0]), FIRST_DAMPING[1])
@@ -42,7 +45,8 @@ class Track:
         state["variance"], state["damping_information"] = pole.deviation**2, pole.deviation**-2
         state["damping"], state["shape_variance"] = damping, SHAPE_VARIANCE
         state["amplitude"] = np.abs(pole.shape).max() / math.sqrt(2)
-        state["vouched"] = pole.vouched
+        state["vouched"], state["usual_snr"] = pole.vouched, CLEAR
+        state["anchored"] = pole.is_firm
         state["evidence"] = pole.vouched * min(pole.evidence / 4, MOST_CREDIT) - SELECTION
         self.move_to(level)
         self.change_leader(born, leads=False)
@@ -53,6 +57,11 @@ class Track:
     @property
     def value(self) -> float:
         return float(self.state["value"])
+
+    @property
+    def centre(self) -> float:
+        """The value's recent mean."""
+        return float(self.state["bank"]["centre"])
 
     @property
     def deviation(self) -> float:
@@ -70,6 +79,11 @@ class Track:
     def held(self) -> bool:
         return bool(self.state["snr"] < HEARD)
 
+    @property
+    def seat(self) -> tuple[int, bool]:
+        """Its level, and whether it is on trial in a filter apart, where it can rob no mode."""
+        return self.level, self.suspect and self.role is Role.TRIAL
+
     def place(self, row: NDArray[Any]) -> None:
         """Its state lives in a row of its demodulator's array."""
         self.row, self.state = row, row[0]
@@ -77,6 +91,26 @@ class Track:
     def move_to(self, level: int) -> None:
         self.level, self.state["loop"] = level, np.zeros((), LOOP)
         self.state["loop"]["tuned"], self.state["loop"]["gain"] = self.value, 1
+
+    def is_restless(self, pole: Pole) -> bool:
+        """Whether its newest values scatter more than a pole so narrow allows."""
+        values = self.readings(int(self.state["count"]) - RESTLESS_READINGS)["filtered"]
+        scatter = min(map(np.std, np.array_split(values, 3))) if len(values) > 16 else 0
+        return bool(scatter > RESTLESS * (abs(pole.damping) + FIRST_DAMPING[0] * 3))
+
+    def pin(self, pole: Pole) -> None:
+        """Start again from a long window's pole. It was hearing a neighbour's beat, or noise."""
+        state = self.state
+        imm.start(
+            state["bank"],
+            pole.value,
+            pole.variance,
+            pole.calm_cycles,
+            max(pole.damping, FIRST_DAMPING[0]),
+        )
+        state["value"], state["variance"] = pole.value, pole.variance
+        state["slope"] = state["pace"] = state["usual_pace"] = 0
+        self.ledger.pin(pole.value)
 
     def change_leader(self, position: int, *, leads: bool) -> None:
         state = self.state

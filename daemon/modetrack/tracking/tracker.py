@@ -264,7 +264,7 @@ class Tracker:
             verdict.damping_variance,
             ledger.low,
             ledger.high,
-            pole.shape if pole and calm else track.shape,
+            pole.whole_shape if pole and calm else track.shape,
             ledger.power,
         )
 
@@ -279,7 +279,7 @@ class Tracker:
         if kind == "mode_lost":
             self._settle([track])
             self._growing.pop(track, None)
-            if entry := self._entry(track):
+            if track.role is not Role.TONE and (entry := self._entry(track)):
                 self._table.add(track.identity, entry)
             track.ledger = Ledger(self._cascade.count, track.state)
             if self._manager.modes in ([], [track]):

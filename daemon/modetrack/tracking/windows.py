@@ -6,7 +6,7 @@ import numpy as np
 
 from modetrack.compiled import compiled
 from modetrack.conditioning.cascade import KEPT, Cascade
-from modetrack.fstar.lagged import LaggedMoments, lagged_rows
+from modetrack.fstar.lagged import CrossMoments, LaggedMoments, lagged_rows
 from modetrack.fstar.recursive import ShiftedMoments
 from modetrack.modal.realisation import Predictor, Regression, Rows
 from modetrack.settings import Expert
@@ -80,6 +80,9 @@ class LongWindow:
         self._cascade, self._level, self.subspace, self._pins = cascade, level, subspace, pins
         past = pins.order or min(max(LONG_WIDTH // len(subspace.projection), 2), LONG_LAGS)
         self._moments = LaggedMoments(2 * past + 1, len(subspace.projection))
+        self._responses: CrossMoments | None = None  # for what the components leave out
+        if subspace.size < np.isfinite(subspace.scale).sum():
+            self._responses = CrossMoments(past, len(subspace.projection), len(subspace.scale))
         self._start, self._envelope, self._usual = start, np.zeros(2), 0.0
 
     @property
@@ -95,7 +98,7 @@ class LongWindow:
         start, stop = self._start + self.count, self._cascade.count >> self._level
         size, joint = self.subspace.size, len(self.subspace.projection)
         if not predictor or start == stop:
-            self._moments.add(np.zeros((stop - start, joint)))
+            self._add(np.zeros((stop - start, joint)), np.zeros(stop - start))
             return
         lags, own = predictor.taps.shape[:2]
         series, sound = self._cascade.projected(
@@ -113,11 +116,12 @@ class LongWindow:
             share = len(power) / (self.count + len(power))
             self._usual += share * (np.mean(power) - self._usual)
             self._envelope[0] = self._usual
-        self._moments.add(series[lags - 1 :] * np.sqrt(weights)[:, None])
+        self._add(series[lags - 1 :], weights)
 
     def extended(self, predictor: Predictor | None) -> "LongWindow":
         window = copy.copy(self)
         window._moments, window._envelope = copy.deepcopy((self._moments, self._envelope))
+        window._responses = copy.deepcopy(self._responses)
         window.extend(predictor)
         return window
 
@@ -131,6 +135,18 @@ class LongWindow:
             if self.count
             else None
         )
+
+    def cross_moment(self, rows: Rows) -> Floats | None:
+        """Of every response with the rows, unless the components hold all that there is."""
+        return self._responses.moment(rows.past) if self._responses else None
+
+    def _add(self, series: Floats, weights: Floats) -> None:
+        factors = np.sqrt(weights)[:, None]
+        self._moments.add(series * factors)
+        if self._responses and len(series):
+            used = np.isfinite(self.subspace.scale)
+            responses = self._cascade.recent(self._level, len(series))[:, : len(used)]
+            self._responses.add(series * factors, responses * used * factors)
 
 
 def _centred_mean(power: Floats) -> Floats:
