@@ -11,7 +11,7 @@ from modetrack_sources.block import Floats
 Shares = NDArray[np.float32]
 
 KEPT = 2048  # samples per level; a power of two
-MEAN_SAMPLES = 300  # its corner lies far below the lowest pole that a level accepts
+MEAN_SAMPLES = 64  # its corner lies far below the lowest pole that a level accepts
 SPIKE = 10.0  # times the RMS step: never reached by a Gaussian signal
 BLOW = 2.5  # what one step of that size does to the mean square step
 STILL_SAMPLES = 16  # for so long the same in every response, the converter hears nothing

@@ -60,7 +60,7 @@ def _mode(identity: int, pole: Pole) -> Mode:
     undamped = math.hypot(1, pole.damping)
     hz = undamped * math.exp(pole.value)
     std_hz = hz * math.sqrt(POLE_SCATTER * pole.variance)
-    shape, amplitude = real_shape(pole.shape), math.sqrt(_power(pole))
+    shape, amplitude = real_shape(pole.whole_shape), math.sqrt(_power(pole))
     return Mode(identity, hz, std_hz, pole.damping / undamped, shape, amplitude=amplitude)
 
 
@@ -68,4 +68,4 @@ def _entry(burst: Burst, pole: Pole) -> Entry:
     seconds, variance = burst.stop_s - burst.start_s, POLE_SCATTER * pole.variance
     times = burst.start_s, burst.stop_s, seconds, seconds
     figures = pole.value, variance, pole.damping, variance, pole.value, pole.value
-    return Entry(*times, *figures, pole.shape, _power(pole))
+    return Entry(*times, *figures, pole.whole_shape, _power(pole))

@@ -4,19 +4,23 @@ from modetrack.tracking.track import Role, Track
 
 # The relative variance of the power: of a tone, of a young mode, and of a tone that was a mode.
 STEADY, LIVELY, STIRRED = 0.02, 0.04, 0.3
-TONE_CYCLES, YOUNG = 100, 100  # the latter in samples
+TONE_CYCLES, YOUNG = 150, 100  # the latter in samples
+PROVEN_CYCLES = 600  # a mode that has lived so long is given three times as long to stir
 PLAIN_SNR, PLAIN_EVIDENCE = 15.0, 100.0
 SHADOW, SHADOW_SAMPLES = 2.0, 512  # the ratio of amplitudes, and the past that counts
 
 
 def is_steady(track: Track, period: float) -> bool:
     swell, noise, cycles = _swell(track, period)
-    return swell < STEADY and noise < 0.1 and cycles > TONE_CYCLES * (3 if track.identity else 1)
+    proven = track.identity and track.state["position"] - track.born > PROVEN_CYCLES * period
+    return swell < STEADY and noise < 0.1 and cycles > TONE_CYCLES * (3 if proven else 1)
 
 
 def is_lively(track: Track, period: float) -> bool:
     swell, _, cycles = _swell(track, period)
     young = track.state["loop"]["seen"] < YOUNG
+    if track.role is not Role.TONE and cycles > TONE_CYCLES:  # it has had its chance to be one
+        return swell > 2 * LIVELY
     if track.role is Role.TONE or not (young or track.damping > 2 * track.damping_deviation):
         return swell > STIRRED
     damped = young and track.damping > 0.005 + track.damping_deviation
@@ -25,7 +29,8 @@ def is_lively(track: Track, period: float) -> bool:
 
 def is_plain(track: Track) -> bool:
     """It rings more clearly than coloured noise can. A decay this clean defeats Capon's test."""
-    return bool(track.state["snr"] > PLAIN_SNR and track.state["evidence"] > PLAIN_EVIDENCE)
+    snr = max(track.state["snr"], track.state["usual_snr"])
+    return bool(snr > PLAIN_SNR and track.state["evidence"] > PLAIN_EVIDENCE)
 
 
 def is_shadow(track: Track, modes: list[Track], now: int) -> bool:

@@ -6,8 +6,8 @@ from modetrack.tracking.state import FORCE_LAGS, State
 from modetrack_sources.block import Floats
 
 SAMPLES = 150.0  # the fit's memory, short enough for a sweep
-LEFT_OVER = 0.25  # of the power that inputs explain, which may stay behind as noise
-POWER_SAMPLES = 50
+LEFT_BY_TONE, LEFT_BY_NOISE = 0.25, 0.005  # of the power that inputs explain
+TONAL, TONE_SAMPLES = 0.05, 50
 
 
 @compiled
@@ -46,15 +46,18 @@ def less_inputs(value: complex, inputs: Floats, gain: Floats, weights: Complexes
 
 
 @compiled
-def left_over(loop: State, correction: complex, forced: complex, free: complex) -> float:
-    """The noise that the fit may leave, given the parts that it explains and the `free` state.
+def left_over(loop: State, inputs: Floats, correction: complex, state: complex) -> float:
+    """The noise that the fit may leave, given the parts that it explains.
 
-    A few lags of a broad input explain little of a state. Those of a sweep explain it all, and
-    what they leave is only the fit's own lag.
+    It is little unless the inputs are tones, which fix so few weights that a sweep outruns them.
+    For a tone alone, u[t] + u[t-2] is a multiple of u[t-1].
     """
-    fading = 1 / min(loop.seen + 1, POWER_SAMPLES)
-    loop.forced += fading * (abs(forced) ** 2 - loop.forced)
-    loop.free += fading * (abs(free) ** 2 - loop.free)
-    narrow = min(loop.forced / (2 * loop.free + 1e-300), 1.0)
-    explained = abs(correction) ** 2 + (1 - loop.memory**2) * abs(forced) ** 2
-    return float(LEFT_OVER * narrow**2 * explained)
+    fading = 1 / min(loop.seen + 1, TONE_SAMPLES)
+    for n in range(0, len(inputs), FORCE_LAGS):
+        outer, inner = inputs[n] + inputs[n + 2], inputs[n + 1]
+        loop.outer += fading * (outer * outer - loop.outer)
+        loop.crossed += fading * (outer * inner - loop.crossed)
+        loop.inner += fading * (inner * inner - loop.inner)
+    broad = (loop.outer - loop.crossed**2 / (loop.inner + 1e-300)) / (loop.inner + 1e-300)
+    explained = abs(correction) ** 2 + (1 - loop.memory**2) * abs(state) ** 2
+    return float(explained * (LEFT_BY_NOISE + LEFT_BY_TONE / (1 + (broad / TONAL) ** 2)))

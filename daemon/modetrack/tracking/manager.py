@@ -9,6 +9,7 @@ from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
 from modetrack.tracking.character import is_lively, is_plain, is_shadow, is_steady
 from modetrack.tracking.demodulator import Demodulators
+from modetrack.tracking.filtering import SURE
 from modetrack.tracking.identifier import FIRST_LONG, MOST_DAMPING, Identifier, Pole
 from modetrack.tracking.levels import MOVE_DOWN, MOVE_UP, Levels
 from modetrack.tracking.memory import Identities, Memory
@@ -49,7 +50,7 @@ class Manager:
 
     def slowest_period(self) -> float:
         """In samples, or 0 with no mode. Loads come and go on the scale of the slowest mode."""
-        return max((self._levels.period(track.value) for track in self.modes), default=0.0)
+        return max([0.0, *(self._levels.period(track.value) for track in self.modes)])
 
     def home(self, track: Track) -> int:
         """The level whose long window judges a track: the coarsest that has samples enough."""
@@ -169,9 +170,7 @@ class Manager:
             state["anchored"] = bool(
                 pole and pole.is_firm and abs(pole.value - track.centre) < 1.5 * NEAR
             )
-            if pole and (
-                (pole.driven and track.held) or (state["anchored"] and track.is_restless(pole))
-            ):
+            if pole and (track.awaits(pole) or (state["anchored"] and track.is_restless(pole))):
                 track.pin(pole)
             if pole and pole.vouched:
                 state["vouched"], track.driven = True, pole.driven
@@ -236,7 +235,7 @@ class Manager:
         elif track.role is not Role.TONE and is_steady(track, period):
             self._cast(track, Role.TONE)
             self._notify("tone", track)
-        elif not track.identity and is_lively(track, period):
+        elif not track.identity and state["snr"] > SURE and is_lively(track, period):
             broadest = track.damping + 2 * track.damping_deviation
             shows_peak = self._identifiers[track.level].shows_peak
             rings = (

@@ -12,7 +12,7 @@ from modetrack.tracking.colour import whiten
 from modetrack.tracking.state import State
 
 WARM = 4  # samples, before which the corrections' variance is unknown
-VARIANCE_SAMPLES, BURST_SAMPLES, SWELL_SAMPLES = 28.0, 3.0, 2000.0
+VARIANCE_SAMPLES, BURST_SAMPLES, SWELL_SAMPLES = 28.0, 3.0, 4000.0
 BURST, LULL = 3.0, 6.0  # the factors by which a few samples show that the variance has changed
 LIVELY_SLOPE = 0.004  # a mode that often moves faster explains its bursts, which are else blows
 SNR_MEMORY, MOST_SNR = 6.0, 30.0  # the former in units of the resonator's own memory
@@ -66,8 +66,9 @@ def listen(
     track.evidence += gained if track.evidence < MOST_EVIDENCE else min(gained, 0.0)
     if loop.seen > 2 * WARM:
         loop.swell_samples = min(loop.swell_samples + 1, SWELL_SAMPLES)
-        loop.level += (min(power, 1e150) - loop.level) / loop.swell_samples
-        loop.swell += (min(power, 1e150) ** 2 - loop.swell) / loop.swell_samples
+        fading = 2 / (loop.swell_samples + 1)  # so that the filter's own settling soon fades
+        loop.level += fading * (min(power, 1e150) - loop.level)
+        loop.swell += fading * (min(power, 1e150) ** 2 - loop.swell)
 
     # The share of the state that is not noise.
     share = max(1 - 1 / (min(track.snr, BURST * snr) + 1e-9), 0.0)

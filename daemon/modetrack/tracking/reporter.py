@@ -20,7 +20,7 @@ from modetrack_sources.block import Floats
 LAG_CYCLES = 60  # the default lag
 READING_CYCLES = 8  # a frequency from fewer is mostly noise
 SETTLED_BATCH, EARLY = 0.4, 0.05  # of the lag: what one backward pass serves, and its leeway
-SPREAD = 1.25  # the one calibration of the filters' deviations
+SPREAD = 1.18  # the one calibration of the filters' deviations
 NOTICEABLE = 0.2  # standard deviations of change that are worth a new value
 FINEST_S = 1 / 128  # between live results,
 VALUES_PER_S, RESULTS_PER_S, BURST = 128.0, 32.0, 16.0  # whose mean rate is the higher of these

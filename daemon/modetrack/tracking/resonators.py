@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
-from modetrack.tracking.filtering import conclude, is_ripe, value_at
+from modetrack.tracking.filtering import SURE, conclude, is_ripe, value_at
 from modetrack.tracking.gains import Filter, refresh
 from modetrack.tracking.inputs import left_over, less_inputs, take_inputs
 from modetrack.tracking.readings import HEARD, LEAST_DAMPING, listen
@@ -23,6 +23,7 @@ from modetrack_sources.block import Floats
 ESTIMATES = 4  # value, variance, amplitude and whether it is held
 REFRESH = 16  # samples between gains
 SCATTER = 10  # samples of memory for each component
+WIDE = 0.6  # the memory of a resonator that hears all frequencies
 POWER_CYCLES, FALL = 16, 30.0  # a resonator's power may lag a free decay by at most the latter
 
 
@@ -113,11 +114,13 @@ def demodulate(
                 kalman.shape_steps[m, size + states] += complex(own.real**2 + own.imag**2, 1.0)
                 track.amplitude = track.amplitude_gain * math.sqrt(resonator.power)
                 loop, driven = track.loop, 0.0
+                if track.snr < SURE and loop.memory < WIDE:  # it has rung down into the noise
+                    resonator.power = min(resonator.power, 2 * resonator.lately)
                 if len(inputs):
                     whole, rung = change, own
                     change = less_inputs(change, inputs, input_gain, kalman.input_weights[2 * m])
                     own = less_inputs(own, inputs, input_gain, kalman.input_weights[2 * m + 1])
-                    driven = left_over(loop, whole - change, rung - own, own)
+                    driven = left_over(loop, inputs, whole - change, rung - own)
                 loop.tuned += (1 - loop.memory) * (track.now - loop.tuned)
                 listen(track, own, change, resonator.angle, driven, size == 1)
             else:

@@ -44,8 +44,7 @@ LOOP = np.dtype(
         ("whitened", float),  # the same after whitening,
         ("burst", float),  # that over the last few samples,
         ("driven", float),  # and what the inputs may have left in it
-        ("forced", float),  # the state's power that they explain,
-        ("free", float),  # and the rest
+        *((name, float) for name in ("outer", "crossed", "inner")),  # see `inputs.left_over`
         ("direct", complex),  # the corrections' fit to the state,
         ("image", complex),  # and to its conjugate;
         ("whole", float),  # their recent power,

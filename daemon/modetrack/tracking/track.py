@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from modetrack.tracking import imm
 from modetrack.tracking.filtering import CLEAR
-from modetrack.tracking.identifier import Pole
+from modetrack.tracking.identifier import STRETCH, Pole
 from modetrack.tracking.ledger import Ledger
 from modetrack.tracking.readings import HEARD
 from modetrack.tracking.smoother import smooth
@@ -36,6 +36,7 @@ class Track:
         self.shape, self.born, self.role, self.identity = pole.shape, born, Role.TRIAL, 0
         self.driven = False  # two long windows in a row have had a driven pole for it
         self.suspect = False  # it may be a mode that has a track, and is moving
+        self._pinned_samples = 0
         self.damping_offset = 0.0  # from its own damping to that of the long window
         self.place(np.zeros(1, TRACK))
         state, damping = self.state, min(max(pole.damping, FIRST_DAMPING[0]), FIRST_DAMPING[1])
@@ -98,6 +99,10 @@ class Track:
         scatter = min(map(np.std, np.array_split(values, 3))) if len(values) > 16 else 0
         return bool(scatter > RESTLESS * (abs(pole.damping) + FIRST_DAMPING[0] * 3))
 
+    def awaits(self, pole: Pole) -> bool:
+        """Whether it is masked by an input, and this window is longer than the last that told it."""
+        return pole.driven and self.held and pole.samples > self._pinned_samples
+
     def pin(self, pole: Pole) -> None:
         """Start again from a long window's pole. It was hearing a neighbour's beat, or noise."""
         state = self.state
@@ -111,6 +116,7 @@ class Track:
         state["value"], state["variance"] = pole.value, pole.variance
         state["slope"] = state["pace"] = state["usual_pace"] = 0
         self.ledger.pin(pole.value)
+        self._pinned_samples = min(pole.samples, STRETCH // 4)
 
     def change_leader(self, position: int, *, leads: bool) -> None:
         state = self.state

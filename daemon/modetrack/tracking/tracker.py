@@ -210,7 +210,7 @@ class Tracker:
             own = STALE * self._levels.period(track.value) / math.sqrt(track.state["pace"] + 1e-12)
             if track.role is Role.TRIAL:
                 own = min(own, (self._reviewed_at - track.born) / 8)
-            wait = min(wait, max(self._slowdown * own, 4 << track.level))
+            wait = min(wait, max(4 << track.level, self._slowdown * own))  # in spite of a NaN
         return self._reviewed_at + int(wait)
 
     def _watch_growth(self) -> None:
