@@ -19,8 +19,9 @@ def unavailable(reason):
 
 
 def seeds(count):
-    """Those of a property test. `make soak` asks for many times as many."""
-    return range(count * int(os.environ.get("MODETRACK_TESTS_TIMES", 1)))
+    """Those of a seeded test, which must hold on any. `make soak` asks for many times as many."""
+    first = int(os.environ.get("MODETRACK_TESTS_SEED", 0))
+    return range(first, first + count * int(os.environ.get("MODETRACK_TESTS_TIMES", 1)))
 
 
 def data_file(name):

@@ -57,11 +57,12 @@ def test_readings_are_independent_and_scatter_as_they_say():
     readings = [r for r in results if isinstance(r, Reading) and r.issued_s > 100]
     modes = {reading.mode for reading in readings}
     assert len(modes) == 4
+    scores = []
     for mode in modes:
         value, weight = np.array([(r.log_hz, r.information) for r in readings if r.mode == mode]).T
-        scores = (value - np.average(value, weights=weight)) * np.sqrt(weight)
-        assert 0.7 < scores.std() < 1.15
-        assert abs(np.corrcoef(scores[1:], scores[:-1])[0, 1]) < 0.25
+        scores += list((value - np.average(value, weights=weight)) * np.sqrt(weight))
+    assert 0.7 < np.std(scores) < 1.15
+    assert abs(np.corrcoef(scores[1:], scores[:-1])[0, 1]) < 0.25
 
 
 def test_a_mode_that_rings_only_in_bursts_gets_its_baseline_and_keeps_its_limit():

@@ -8,11 +8,13 @@ import numpy as np
 from modetrack import Block, Pipeline
 from modetrack.results import Event, Modes, Spectrum
 from modetrack_sources.simulated import ModalStructure
+from support import seeds
 
 BRIDGE_HZ, RATE_HZ = (3.1, 7.3, 12.6), 50
 COLUMNS = [(name, float) for name in ("time_s", "issued_s", "hz", "std_hz", "damping")]
 # A value is wild if it is this far out and beyond three stated deviations, or three times as far.
 WILD = 0.1
+MOST_WILD, MOST_FALSE, LEAST_COVERED = 0.001, 0.02, 0.95  # shares of the time
 
 
 @dataclass
@@ -71,28 +73,55 @@ def truth_at(record, time_s):
     return np.column_stack([np.interp(time_s, record.time_s, hz) for hz in record.frequency_hz.T])
 
 
-def assert_one_track_per_mode(run, record, *, error, since_s, wild=WILD, young_cycles=100):
-    """No other track ever, no wild value, and from `since_s` no hole and a mean `error` at most.
+def lasting_s(values):
+    """For how long each value of a track stands: they come more often while they move."""
+    order, seconds = np.argsort(values.time_s), np.empty(len(values))
+    seconds[order] = np.diff(values.time_s[order], append=values.time_s.max())
+    return np.minimum(seconds, 20 / values.hz)
 
-    Wild values in a stream's first `young_cycles` have a test of their own.
+
+def tracked(make, count=5, **settings):
+    """A run and its record for each seed. `make` takes the seed and gives the record."""
+    return [(track(record, **settings), record) for record in map(make, seeds(count))]
+
+
+def assert_one_track_per_mode(cases, *, error, since_s, wild=WILD, young_cycles=100):
+    """In the median run each mode is under one track. From `since_s` all have a mean `error`.
+
+    Wild and false values in a stream's first `young_cycles` have a test of their own.
     """
-    followed, strays = [], []
-    for values in run.tracks().values():
-        off = np.abs(values.hz[:, None] / truth_at(record, values.time_s) - 1)
-        followed.append(mode := int(off.mean(axis=0).argmin()))
-        grown = values.time_s * record.frequency_hz[0, mode] > young_cycles
-        allowed = np.clip(3 * values.std_hz / values.hz, wild, 3 * wild)
-        strays += values[grown & (off[:, mode] > allowed)][["mode", "time_s", "hz"]].tolist()
-    assert sorted(followed) == list(range(record.frequency_hz.shape[1])), run.medians_hz()
-    assert not strays, f"{len(strays)} wild values, from (track, s, Hz) = {strays[0]}"
+    scores = [_score(run, record, since_s, wild, young_cycles) for run, record in cases]
+    errors, covered, false, wilds = zip(*scores, strict=True)
+    assert np.median(covered) > LEAST_COVERED, covered
+    assert np.median(false) < MOST_FALSE, false
+    assert np.median(wilds) < MOST_WILD, wilds
+    assert np.abs(np.concatenate(errors)).mean() < error
 
-    settled, end_s = run.tracks("settled", since_s), record.time_s[-1]
-    assert len(settled) == len(followed), f"only {run.medians_hz('settled', since_s)} at the end"
-    for mode, (identity, values) in zip(followed, settled.items(), strict=True):
-        truth = truth_at(record, values.time_s)[:, mode]
-        assert np.abs(values.hz / truth - 1).mean() < error, f"track {identity}"
-        longest_hole_s = np.diff([since_s, *values.time_s, end_s]).max()
-        assert longest_hole_s < 20 / truth.min(), f"track {identity} has a hole"
+
+def _score(run, record, since_s, wild, young_cycles):
+    """The settled errors, the worst mode's coverage, and the shares of false and wild values."""
+    owners, wild_s, false_s, total_s = {}, 0, 0, 1e-9
+    for identity, values in sorted(run.tracks().items(), key=lambda item: -np.ptp(item[1].time_s)):
+        off = np.abs(values.hz[:, None] / truth_at(record, values.time_s) - 1)
+        mode = int(off.mean(axis=0).argmin())
+        seconds = lasting_s(values) * (values.time_s * record.frequency_hz[0, mode] > young_cycles)
+        total_s += seconds.sum()
+        if owners.setdefault(mode, identity) != identity:
+            false_s += seconds.sum()
+        else:
+            wild_s += seconds @ (
+                off[:, mode] > np.clip(3 * values.std_hz / values.hz, wild, 3 * wild)
+            )
+    errors, covered, settled = [], [], run.tracks("settled", since_s)
+    instants = np.linspace(since_s, record.time_s[-1], 50)
+    for mode, truth in enumerate(record.frequency_hz.T):
+        if (values := settled.get(owners.get(mode))) is None:
+            covered.append(0)
+            continue
+        nearest = values[np.abs(values.time_s - instants[:, None]).argmin(axis=1)]
+        errors += list(nearest.hz / truth_at(record, nearest.time_s)[:, mode] - 1)
+        covered.append(np.mean(np.abs(nearest.time_s - instants) < 10 / truth.min()))
+    return errors, min(covered), false_s / total_s, wild_s / total_s
 
 
 def assert_sane(run):

@@ -5,6 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 from modetrack_sources.simulated import ForcedStructure, ModalStructure
+from support import seeds
 from tracking.runs import RATE_HZ, bridge, feed, steady_bridge, track, truth_at
 
 
@@ -12,7 +13,7 @@ from tracking.runs import RATE_HZ, bridge, feed, steady_bridge, track, truth_at
 def test_the_95_percent_interval_holds_the_truth_about_that_often(swing):
     frequencies = [lambda t, hz=hz: hz * (1 + swing * np.sin(t / 8 + hz)) for hz in (4, 8, 13)]
     scores = {"live": [], "settled": []}
-    for seed in range(5):
+    for seed in seeds(5):
         record = ModalStructure(frequencies, channels=4, seed=seed).record(70)
         run, instants = track(record), np.arange(25, 70)
         for kind, found in scores.items():

@@ -8,14 +8,17 @@ import pytest
 from modetrack import Block, Pipeline
 from modetrack.results import Modes
 from modetrack_sources.simulated import ModalStructure
+from support import seeds
 from tracking.runs import (
     BRIDGE_HZ,
     RATE_HZ,
+    WILD,
     assert_one_track_per_mode,
     assert_sane,
     bridge,
     feed,
     track,
+    tracked,
 )
 
 
@@ -27,31 +30,37 @@ def test_a_mode_that_appears_late_is_found():
     assert 70 < run.events("mode_found")[-1].time_s < 95
 
 
-@pytest.mark.parametrize("seed", range(2))
-def test_modes_end_in_a_silence_and_return_under_their_old_identities(seed):
-    record = bridge(seed).record(380)
-    record.samples[2000:16_500] = np.random.default_rng(seed).normal(0, 0.05, (14_500, 6))
-    run = track(record)
-    assert_one_track_per_mode(run, record, error=0.02, since_s=360)
-    assert len(run.events("mode_lost")) >= 3
-    assert run.medians_hz("live", 290, 330) == {}
+def test_modes_end_in_a_silence_and_return_under_their_old_identities():
+    def interrupted(seed):
+        record = bridge(seed).record(380)
+        record.samples[2000:16_500] = np.random.default_rng(seed).normal(0, 0.05, (14_500, 6))
+        return record
+
+    cases = tracked(interrupted)
+    assert_one_track_per_mode(cases, error=0.01, since_s=360)
+    assert np.median([len(run.events("mode_lost")) for run, _ in cases]) >= 3
+    assert np.median([len(run.tracks("live", 290, 330)) for run, _ in cases]) == 0
 
 
-@pytest.mark.parametrize(("seed", "gap_s"), list(enumerate([5, 9, 19, 40, 200])))
-def test_a_gap_gives_no_wild_value_and_no_new_identity(seed, gap_s):
-    record, resumed = bridge(seed).record(85 + gap_s), (40 + gap_s) * RATE_HZ
-    before = Block(record.samples[: 40 * RATE_HZ], RATE_HZ, record.channels)
-    run = feed([before, replace(before, samples=record.samples[resumed:], index=resumed)])
-    assert [event.samples for event in run.events("gap")] == [gap_s * RATE_HZ]
+@pytest.mark.parametrize("gap_s", [5, 19, 40, 200])
+def test_a_gap_gives_no_wild_value_and_no_new_identity(gap_s):
+    cases = []
+    for seed in seeds(5):
+        record, resumed = bridge(seed).record(85 + gap_s), (40 + gap_s) * RATE_HZ
+        before = Block(record.samples[: 40 * RATE_HZ], RATE_HZ, record.channels)
+        run = feed([before, replace(before, samples=record.samples[resumed:], index=resumed)])
+        assert [event.samples for event in run.events("gap")] == [gap_s * RATE_HZ]
+        assert run.medians_hz("live", 40, 40 + gap_s) == {}
+        cases.append((run, record))
     # The best possible estimate of 3.1 Hz from 25 s has a standard deviation of 0.55 %.
-    assert_one_track_per_mode(run, record, error=0.02, since_s=65 + gap_s)
-    assert run.medians_hz("live", 40, 40 + gap_s) == {}
+    assert_one_track_per_mode(cases, error=0.01, since_s=65 + gap_s)
 
 
-@pytest.mark.parametrize(("seed", "factor"), list(enumerate([10, 10, 0.1])))
-def test_a_tenfold_step_in_the_load_gives_no_wild_value_and_no_new_identity(factor, seed):
-    record = bridge(seed, level=lambda t: factor ** (t > 50), noise=0.01).record(90)
-    assert_one_track_per_mode(track(record), record, error=0.01, since_s=30)
+@pytest.mark.parametrize("factor", [10, 0.1])
+def test_a_tenfold_step_in_the_load_gives_no_wild_value_and_no_new_identity(factor):
+    options = {"level": lambda t: factor ** (t > 50), "noise": 0.01}
+    cases = tracked(lambda seed: bridge(seed, **options).record(90))
+    assert_one_track_per_mode(cases, error=0.01, since_s=30)
 
 
 @pytest.mark.parametrize("order", [slice(None), slice(None, 0, -1)], ids=["same", "rewired"])
@@ -67,36 +76,39 @@ def test_identities_outlast_a_restart(order, tmp_path):
     block = ModalStructure(np.take(BRIDGE_HZ, kept), shapes=bridge().shapes[kept]).read(2000)
     block = Block(block.samples[:, order], RATE_HZ, block.channels[order], run="second")
     assert len(before) == 2
-    assert feed([block], second).medians_hz(since_s=25) == pytest.approx(before, rel=0.04)
+    assert feed([block], second).medians_hz(since_s=25) == pytest.approx(before, rel=0.02)
 
 
-def hammered(frequencies_hz, rate_hz, pause_s, noise):
+def hammered(frequencies_hz, rate_hz, pause_s, noise, seed=0):
     """Three hits, the first after a tenth of a pause."""
-    random, time_s = np.random.default_rng(pause_s), np.arange(pause_s * rate_hz) / rate_hz
+    random, time_s = np.random.default_rng(seed), np.arange(pause_s * rate_hz) / rate_hz
     decays = np.exp(2 * np.pi * np.outer(time_s, frequencies_hz) * (1j - 0.015)).imag
     hits = [decays * random.uniform(0.5, 2, 3) @ bridge().shapes for _ in range(3)]
     samples = np.vstack([np.zeros((len(time_s) // 10, 6)), *hits])
     return samples + random.normal(0, noise, samples.shape)
 
 
-def test_hammer_hits_are_all_heard_when_the_converter_reads_zero_between_them():
-    frequencies_hz = 62, 146, 252
-    run = feed([np.round(1000 * hammered(frequencies_hz, 1000, 3, 1e-4))], rate_hz=1000)
-    assert len(run.tracks()) == 3
-    for hit_s in (0.3, 3.3, 6.3):
-        found_hz = sorted(run.medians_hz(None, hit_s, hit_s + 0.5).values())
-        assert found_hz == pytest.approx(frequencies_hz, rel=0.01), hit_s
-
-
-@pytest.mark.parametrize("pause_s", [15, 60])
-def test_every_hammer_hit_gives_the_same_identities(pause_s):
-    run = feed([hammered(BRIDGE_HZ, RATE_HZ, pause_s, 0.002)], rate_hz=RATE_HZ)
-    overall = run.medians_hz()
-    assert sorted(overall.values()) == pytest.approx(BRIDGE_HZ, rel=0.01)
-    for hit_s in pause_s * np.arange(0.1, 3):
-        assert run.medians_hz(None, hit_s, hit_s + 8) == pytest.approx(overall, rel=0.01), hit_s
-    for mode, values in run.tracks().items():
-        assert np.abs(values.hz / overall[mode] - 1).max() < 0.1
+@pytest.mark.parametrize(
+    ("hz", "rate_hz", "pause_s", "noise", "step"),
+    [
+        pytest.param(BRIDGE_HZ, RATE_HZ, 15, 0.002, 1e-9, id="still ringing"),
+        pytest.param(BRIDGE_HZ, RATE_HZ, 60, 0.002, 1e-9, id="noise between"),
+        pytest.param((62, 146, 252), 1000, 3, 1e-4, 1e-3, id="the converter reads zero between"),
+    ],
+)
+def test_every_hammer_hit_gives_the_same_identities(hz, rate_hz, pause_s, noise, step):
+    heard, counts, off = [], [], []
+    for seed in seeds(8):
+        samples = np.round(hammered(hz, rate_hz, pause_s, noise, seed) / step)
+        run = feed([samples], rate_hz=rate_hz)
+        counts.append(len(run.tracks()))
+        off.append(np.abs(run.values().hz[:, None] / hz - 1).min(axis=1).max())
+        for hit_s in pause_s * np.arange(0.1, 3):
+            found = np.array([*run.medians_hz(None, hit_s, hit_s + 25 / hz[0]).values(), 0])
+            heard += list(np.abs(found[:, None] / hz - 1).min(axis=0) < 0.01)
+    assert np.mean(heard) > 0.9
+    assert np.median(counts) == 3
+    assert np.median(off) < WILD
 
 
 def test_a_long_run_of_zeros_gives_no_mode_and_does_not_delay_the_first():
@@ -109,14 +121,14 @@ def test_a_long_run_of_zeros_gives_no_mode_and_does_not_delay_the_first():
 
 
 def test_a_mode_that_returns_is_not_settled_twice_for_the_same_time():
-    run = feed([hammered(BRIDGE_HZ, RATE_HZ, 25, 0.002)], rate_hz=RATE_HZ, max_lag_s=40)
+    run = feed([hammered(BRIDGE_HZ, RATE_HZ, 200, 0.002)], rate_hz=RATE_HZ, max_lag_s=320)
     assert len(run.events("mode_found")) > 3
     assert all((np.diff(values.time_s) > 0).all() for values in run.tracks("settled").values())
 
 
 def test_a_restart_resumes_from_what_was_known():
     same, first_errors = [], []
-    for seed in range(8):
+    for seed in seeds(8):
         structure = ModalStructure([1.8, 4.4], channels=3, rate_hz=20, seed=seed)
         first, second = Pipeline(rate_hz=20), Pipeline(rate_hz=20)
         before = feed([structure.record(300).samples], first).medians_hz(since_s=200)

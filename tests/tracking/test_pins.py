@@ -8,17 +8,17 @@ from tracking.runs import (
     assert_one_track_per_mode,
     assert_sane,
     bridge,
-    steady_bridge,
     track,
+    tracked,
 )
 
 
 @pytest.mark.parametrize("pin", [{"order": 6}, {"order": 12}, {"window_s": 10}, {"ridge": 0.3}])
 def test_a_sensible_pin_changes_the_estimates_and_still_finds_the_modes(pin):
-    record, free = steady_bridge()
-    run = track(record, expert=pin)
-    assert_one_track_per_mode(run, record, error=0.01, since_s=50)
-    assert run.medians_hz() != free.medians_hz()
+    cases = tracked(lambda seed: bridge(seed).record(80), expert=pin)
+    assert_one_track_per_mode(cases, error=0.01, since_s=50)
+    run, record = cases[0]
+    assert run.medians_hz() != track(record).medians_hz()
 
 
 def test_a_pinned_level_sees_only_the_modes_below_its_own_nyquist_frequency():

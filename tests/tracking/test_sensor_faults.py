@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 from modetrack.conditioning.health import SensorHealth
+from modetrack.results import Modes
 from modetrack.stage import Layout, Segment
-from tracking.runs import RATE_HZ, assert_one_track_per_mode, bridge, track
+from tracking.runs import RATE_HZ, assert_one_track_per_mode, bridge, track, tracked
 
 FAULTS = {
     "dead": np.zeros_like,
@@ -55,24 +56,31 @@ def test_healthy_sensors_are_left_alone(change):
     assert np.isnan(blanked).mean() < 0.001
 
 
-@pytest.mark.parametrize(("seed", "fault"), list(enumerate(FAULTS)))
-def test_tracks_carry_on_while_a_sensor_fails_and_recovers(seed, fault):
-    record = bridge(seed).record(80)
-    record.samples[1750:3000, 1] = FAULTS[fault](record.samples[1750:3000, 1])
-    run = track(record)
-    assert [event.channel for event in run.events("sensor_fault")] == ["a2"]
-    assert_one_track_per_mode(run, record, error=0.015, since_s=30)
+@pytest.mark.parametrize("fault", FAULTS)
+def test_tracks_carry_on_while_a_sensor_fails_and_recovers(fault):
+    def faulty(seed):
+        record = bridge(seed).record(80)
+        record.samples[1750:3000, 1] = FAULTS[fault](record.samples[1750:3000, 1])
+        return record
+
+    cases = tracked(faulty)
+    assert all([e.channel for e in run.events("sensor_fault")] == ["a2"] for run, _ in cases)
+    assert_one_track_per_mode(cases, error=0.01, since_s=30)
 
 
 def test_channels_that_never_worked_are_reported_and_have_no_part_in_the_shapes():
-    record = bridge(6).record(60)
-    record.samples[:, [0, 2, 5]] = 0, 4.2, np.nan
-    run = track(record)
-    faults = {event.channel: event.detail.split(":")[0] for event in run.events("sensor_fault")}
-    assert faults == {"a1": "dead", "a3": "stuck", "a6": "missing"}
-    assert_one_track_per_mode(run, record, error=0.01, since_s=30)
-    shapes = np.array([m.shape for r in run.results for m in getattr(r, "modes", ())])
-    assert not np.nan_to_num(shapes[:, [0, 2, 5]]).any()
+    def faulty(seed):
+        record = bridge(seed).record(60)
+        record.samples[:, [0, 2, 5]] = 0, 4.2, np.nan
+        return record
+
+    cases = tracked(faulty)
+    assert_one_track_per_mode(cases, error=0.01, since_s=30)
+    for run, _ in cases:
+        faults = {e.channel: e.detail.split(":")[0] for e in run.events("sensor_fault")}
+        assert faults == {"a1": "dead", "a3": "stuck", "a6": "missing"}
+        shapes = np.array([m.shape for r in run.of(Modes) for m in r.modes])
+        assert not np.nan_to_num(shapes[:, [0, 2, 5]]).any()
 
 
 def test_a_spike_on_one_channel_does_not_make_the_others_seem_dead():

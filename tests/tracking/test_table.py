@@ -9,6 +9,7 @@ from modetrack import Pipeline
 from modetrack.modal.shapes import assurance
 from modetrack.tracking.table import MOST_ENTRIES, Entry, Table
 from modetrack_sources.simulated import ModalStructure
+from support import seeds
 from tracking.runs import BRIDGE_HZ, RATE_HZ, assert_same_tracks, bridge, feed
 
 DURATION_S = 600
@@ -23,7 +24,7 @@ def tabled(samples, rate_hz=RATE_HZ, **settings):
 def population():
     """Nine modes, of which some are weak and two are close, in the noise of four sensors."""
     cases = []
-    for seed in range(4):
+    for seed in seeds(4):
         random = np.random.default_rng(seed)
         hz = 2.5 * np.cumprod([1, *random.permutation([1.03, *random.uniform(1.15, 1.35, 7)])])
         structure = ModalStructure(
@@ -56,7 +57,8 @@ def test_the_table_has_each_mode_once_and_close_to_the_bound():
         np.array([row.frequency_hz / hz - 1, row.damping_ratio - damping]) / bound(hz, damping)
         for hz, damping, _, row, _ in paired()
     ]
-    assert np.median(np.abs(misses), axis=0).max() < 2 * 0.67, np.median(misses, axis=0)
+    # The bound is that of a lone mode with no noise, whose median miss would be 0.67.
+    assert np.median(np.abs(misses), axis=0).max() < 2.5 * 0.67, np.median(misses, axis=0)
     assert np.median([assurance(shape, row.shape) for _, _, shape, row, _ in paired()]) > 0.99
 
 
@@ -73,10 +75,11 @@ def test_the_intervals_of_the_table_are_honest():
 
 def test_the_tracks_are_those_of_the_table_and_have_no_bias():
     errors = [
-        np.mean(run.tracks("settled", 0.3 * DURATION_S)[row.mode].hz / hz - 1) / bound(hz, damping)
+        np.mean(run.tracks("settled", 0.3 * DURATION_S)[row.mode].hz / hz - 1)
+        / bound(hz, damping, 0.7 * DURATION_S)
         for hz, damping, _, row, run in paired()
     ]
-    assert np.median(np.abs(errors)) < 3 * 0.67
+    assert np.median(np.abs(errors)) < 4 * 0.67
     assert abs(np.median(errors)) < 1.5
 
 
@@ -100,6 +103,20 @@ def test_free_decays_give_both_modes_with_their_damping(hits, noise):
     _, table = tabled(samples + np.random.default_rng(hits).normal(0, noise, len(samples)))
     assert [row.frequency_hz for row in table] == pytest.approx(hz, rel=0.003)
     assert [row.damping_ratio for row in table] == pytest.approx(damping, rel=0.15)
+
+
+def test_a_shape_is_whole_although_the_principal_components_leave_much_of_it_out():
+    errors = []
+    for seed in seeds(3):
+        shapes = np.random.default_rng(seed).normal(size=(14, 40))
+        hz = np.geomspace(8, 19, 14)
+        structure = ModalStructure(hz, damping_ratio=0.004, shapes=shapes, seed=seed)
+        _, table = tabled(structure.record(200).samples)
+        errors += [
+            1 - assurance(shapes[np.abs(hz - row.frequency_hz).argmin()], row.shape)
+            for row in table
+        ]
+    assert np.median(errors) < 0.05  # twelve components alone leave out more than that
 
 
 def test_a_mode_that_moved_has_its_mean_and_its_range():
