@@ -19,7 +19,12 @@ open(os.environ["HIDDEN_LOG"], "a").write(".")
 
 def test_no_command_needs_a_module_or_signal_that_only_unix_has(tmp_path):
     (tmp_path / "sitecustomize.py").write_text(WITHOUT_UNIX)
-    hiding = {"PYTHONPATH": str(tmp_path), "HIDDEN_LOG": str(tmp_path / "hidden")}
+    hiding = {
+        "PYTHONPATH": os.pathsep.join(
+            [str(tmp_path), *filter(None, [os.environ.get("PYTHONPATH")])]
+        ),
+        "HIDDEN_LOG": str(tmp_path / "hidden"),
+    }
     record = write_csv(tmp_path / "deck.csv", ringing(5))
     with Daemon(tmp_path, env=hiding) as daemon:
         commands = [

@@ -54,7 +54,7 @@ def test_it_states_what_the_full_install_does():
 
 
 def test_it_takes_under_100_mb(files):
-    own = [file for package in PACKAGES for file in package.rglob("*") if file.suffix[:3] != ".nb"]
+    own = [file for package in PACKAGES for file in package.rglob("*") if file.suffix != ".loop"]
     paths = filter(Path.is_file, [*(file.locate() for file in files), *own])
     assert 50e6 < sum(path.stat().st_size for path in paths) < 100e6
     assert not {"numba", "scipy", "plotly"} & {file.parts[0] for file in files}

@@ -11,7 +11,7 @@ from modetrack_sources.block import Floats
 Shares = NDArray[np.float32]
 
 KEPT = 2048  # samples per level; a power of two
-MEAN_SAMPLES = 64  # its corner lies far below the lowest pole that a level accepts
+MEAN_SAMPLES = 64  # far below the lowest pole that a level accepts, yet gone before a ring-down
 SPIKE = 10.0  # times the RMS step: never reached by a Gaussian signal
 BLOW = 2.5  # what one step of that size does to the mean square step
 STILL_SAMPLES = 16  # for so long the same in every response, the converter hears nothing
@@ -70,7 +70,7 @@ class Cascade:
 @compiled
 def arrival_delay(level: int, angle: float) -> float:
     """Group delay, in input samples, of a wave of `angle` radians per sample of `level`."""
-    delay = 0.0
+    delay = 2**level / MEAN_SAMPLES / (2 - 2 * math.cos(max(angle, 0.3)))  # taking off the mean
     for stage in range(level):
         cosine = math.cos(angle / 2 ** (level - 1 - stage))
         branches = 0.5

@@ -100,7 +100,7 @@ class Track:
         return bool(scatter > RESTLESS * (abs(pole.damping) + FIRST_DAMPING[0] * 3))
 
     def awaits(self, pole: Pole) -> bool:
-        """Whether it is masked by an input, and this window is longer than the last that told it."""
+        """Whether an input masks it, and this window is longer than the last that told it."""
         return pole.driven and self.held and pole.samples > self._pinned_samples
 
     def pin(self, pole: Pole) -> None:
