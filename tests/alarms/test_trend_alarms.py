@@ -119,6 +119,22 @@ def test_the_stated_limit_is_the_change_that_is_found():
         assert [e.mode for e in events(judged(stretches, baseline_s=20 * DAY_S))] == alarmed
 
 
+def test_one_stray_early_date_does_not_use_up_the_baseline():
+    first, *rest = trends(year(7, 9, 5), HZ)
+    early = dict.fromkeys(("time_s", "issued_s", "start_s", "stop_s"), -100000000.0)
+    results = judged([replace(first, **early), *rest], baseline_s=20 * DAY_S)
+    assert min(event.time_s for event in events(results, "baseline_learned")) > 5 * DAY_S
+
+
+def test_a_failed_thermometers_code_is_no_weather_and_no_damage():
+    stretches = list(trends(year(8, 14, 5, first_day=190), HZ))
+    for place in (40, 80, 81):
+        stretches[place] = replace(stretches[place], context={"temperature": -127.0})
+    results = judged(stretches, baseline_s=8 * DAY_S)
+    assert "allowing for temperature" in events(results, "baseline_learned")[0].detail
+    assert not events(results)
+
+
 def test_restarts_change_nothing():
     weather = year(6, 14, 5, first_day=330)
     stretches = list(trends(weather, HZ, loss=lambda day: 0.03 * TWO * (day >= 10)))

@@ -123,7 +123,7 @@ class Normal:
     def _fit_wander(self, residuals: Floats, baseline: Rows) -> None:
         """For each window, the covariance of its mean beyond the estimates' own noise."""
         count, self._wander = len(self.knows), []
-        days = max(float(np.ptp(baseline.time_s)) / DAY_S, 0.5)
+        days = max(min(float(np.ptp(baseline.time_s)) / DAY_S, baseline.days), 0.5)
         floor = OWN_WANDER**2 * np.eye(count) + SHARED_WANDER**2
         seen = np.zeros((count, count))
         for window in WINDOWS:
@@ -151,7 +151,8 @@ def _robust_mean(
     variance, median = np.where(known, variance, 1.0), _quantiles(residuals, 0.5)
     weights = known / (variance + doubt + OWN_WANDER**2)
     weights /= weights.sum(axis=0) + 1e-300
-    reach = CLIP * np.sqrt(variance + OWN_WANDER**2)
+    # The median is as doubtful as the middle row, and must not drag the sure ones with it.
+    reach = CLIP * np.sqrt(variance + OWN_WANDER**2 + _quantiles(doubt + 0 * residuals, 0.5))
     clipped = np.where(known, residuals - median, 0).clip(-reach, reach)
     return median + (weights * clipped).sum(axis=0), (weights**2 * variance).sum(axis=0), weights
 

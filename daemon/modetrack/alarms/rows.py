@@ -11,6 +11,7 @@ from modetrack_sources.block import Floats
 
 DAY_S = 86400.0
 LAGS_S = 3600 * np.array([0, 0.5, 1, 2, 3, 4, 5, 6.5, 8, 11, 16, 24])
+FAR, FEWEST_READINGS = 2.0, 8  # the former in ranges of the readings so far
 SURELY_BROKEN_S, BROKEN = 6 * 3600.0, 2.5  # a pause in the context over both, in usual pauses
 
 
@@ -33,6 +34,11 @@ class Rows:
     def __len__(self) -> int:
         return len(self.time_s)
 
+    @property
+    def days(self) -> int:
+        """On which there is a stretch."""
+        return len(np.unique(self.time_s // DAY_S))
+
     def __getitem__(self, rows: Any) -> "Rows":
         return Rows(*(array[rows] for array in self.arrays().values()))
 
@@ -54,6 +60,18 @@ class Rows:
 def picked(array: Floats, columns: list[int]) -> Floats:
     padding = [(0, axis == 1) for axis in range(array.ndim)]
     return np.pad(array, np.array(padding, int), constant_values=nan)[:, columns]
+
+
+def plausible(readings: Floats, learned: Rows, recent: Rows) -> Floats:
+    """NaN for a reading far outside all before it, as a failed sensor's -127 or -999 is.
+
+    If that goes on until few recent readings are left, it is believed.
+    """
+    lately = recent.context[:, :, 0]
+    seen = np.vstack([learned.context[:, :, 0], lately])
+    low, high = np.fmin.reduce(seen, initial=inf), np.fmax.reduce(seen, initial=-inf)
+    is_far = (high > low) & (np.maximum(low - readings, readings - high) > FAR * (high - low))
+    return np.where(is_far & (np.isfinite(lately).sum(axis=0) >= FEWEST_READINGS), nan, readings)
 
 
 class ThermalLag:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from modetrack.alarms import verdict
 from modetrack.alarms.normal import FEWEST_ROWS, WINDOWS, Evidence, Normal
 from modetrack.alarms.regression import AMPLITUDE
-from modetrack.alarms.rows import DAY_S, LAGS_S, Rows, ThermalLag, picked
+from modetrack.alarms.rows import DAY_S, LAGS_S, Rows, ThermalLag, picked, plausible
 from modetrack.results import Limit, Trend
 from modetrack.stage import Checkpoint, parts_of, prefixed
 from modetrack_sources.block import Floats
@@ -17,6 +17,7 @@ from modetrack_sources.block import Floats
 Flags = NDArray[np.bool_]
 
 DEFAULT_S, FIRST_S = 30 * DAY_S, 3 * DAY_S  # with no `baseline_s`: how long it learns, and waits
+FEWEST_DAYS = 7
 DELAY = 6  # stretches before one is learned, in which a step can show
 RECENT = 48
 MOST_ROWS, DROPPED = 1200, 24
@@ -67,7 +68,12 @@ class Seasons:
             normal.novelty(row) if normal else (row.value[0] > inf, 0 * self._until_s[0])
         )
         counts = np.isfinite(self._learned.value).sum(axis=0)
-        self._until_s[0, (counts < FEWEST_ROWS) & (self._until_s[0] < trend.time_s)] = trend.time_s
+        # A stray early date, or a long outage, must not leave a baseline of a few hours.
+        is_brief = self._learned.days < min(
+            (self._baseline_s or DEFAULT_S) / 2 / DAY_S, FEWEST_DAYS
+        )
+        is_thin = is_brief | (counts < FEWEST_ROWS)
+        self._until_s[0, is_thin & (self._until_s[0] < trend.time_s)] = trend.time_s
         is_young = trend.time_s <= self._until_s[0]
         self._wanted = np.vstack([self._wanted, is_young | is_new])[-RECENT:]
         self._doubts = np.vstack([self._doubts, doubt])[-RECENT:]
@@ -137,6 +143,7 @@ class Seasons:
                 figures[:, 0, self.modes.index(mode.mode)] = own
         amplitude = log(sum(mode.amplitude**2 for mode in trend.modes) + 1e-300) / 2
         readings = np.array([trend.context.get(name, nan) for name in self.context])
+        readings = plausible(readings, self._learned, self._recent)
         context, unbroken_s = self._lag.advance(trend.time_s, readings)
         time_s, loud = np.array([trend.time_s]), np.array([amplitude])
         return Rows(time_s, figures[0], figures[1], loud, context[None], unbroken_s[None])
