@@ -248,9 +248,10 @@ class _Stages:
         self._faults: dict[str, str] = {}  # of the last burst
 
     def accept(self, stretch: Stretch) -> bool:
-        """Whether these samples have the same rate, and the same channels or some of them."""
+        """Whether these samples suit the rate, and have the same channels or some of them."""
         offered, layout = stretch.block.channels, self.own_layout
-        if stretch.block.rate_hz != layout.rate_hz:
+        is_whole = stretch.block.file and self._rhythm.stated is not False
+        if stretch.block.rate_hz != layout.rate_hz and not is_whole:  # each file has its own
             return False
         if offered == self._offered:
             return True
@@ -260,7 +261,7 @@ class _Stages:
         self._offered, self._columns = offered, [Columns(role, among=offered) for role in roles]
         waits_s = zip((ABSENT_S, ABSENT_S, ABSENT_CONTEXT_S), self._columns, strict=True)
         wait_s = min((wait_s for wait_s, columns in waits_s if columns.absent), default=np.inf)
-        self.waits_until = stretch.start + wait_s * layout.rate_hz
+        self.waits_until = np.inf if is_whole else stretch.start + wait_s * layout.rate_hz
         return True
 
     def process(self, stretch: Stretch, slowdown: int) -> list[Result]:
@@ -271,7 +272,7 @@ class _Stages:
         if len(whole.responses):
             owed = [*self.tracker.pause(), *self._spans.finish()]
             results += self.alarms.process(None, _in_order(owed))
-            results += self._take_bursts(self._bursts.process(whole, file))
+            results += self._take_bursts(self._bursts.process(whole, file, stretch.block.rate_hz))
         if len(segment.responses):
             results += self._take_bursts(self._bursts.finish())
         while len(segment.responses):

@@ -14,8 +14,13 @@ import pytest
 
 from daemon_process import Daemon, wait_for
 from modetrack import Block, Pipeline
+from modetrack.cli.exporting import export_stream
+from modetrack.cli.feeding import Job
 from modetrack.cli.folder import Outbox
+from modetrack.cli.replaying import replay_job
 from modetrack.results import Event, Modes, Trend
+from modetrack.service.history import HistoryReader
+from modetrack.settings import StreamSettings
 from modetrack_sources.files.listing import date_in_name, listed
 from support import MODETRACK, modetrack
 from weathered import FIRST_S, record
@@ -59,7 +64,7 @@ def assert_right(trend, count, first_s):
 
 
 def weather_file(path):
-    hours = np.arange(-2, 50) + 0.25
+    hours = np.r_[np.arange(-2, 50) + 0.25, 1.4, 2.5, 9.5, 10.75]  # some more, out of turn
     dates = (datetime.fromtimestamp(FIRST_S + 3600 * hour, UTC) for hour in hours)
     lines = [f"{date:%Y-%m-%d %H:%M:%S},{hour}" for date, hour in zip(dates, hours, strict=True)]
     path.write_text("\n".join(["time,=wind", *lines]))
@@ -72,7 +77,7 @@ def test_a_folder_gives_one_dated_row_for_each_mode_and_file_however_it_is_sprea
     (folder / "cut.npz").write_bytes(paths[0].read_bytes()[:999])
     (folder / f"copy of {paths[3].name}").write_bytes(paths[3].read_bytes())
     flags = "--join", "--baseline", "1d", "--context-file", weather_file(folder / "weather.csv")
-    done = modetrack("replay", folder, *flags, "--out", folder / "out")
+    done = modetrack("replay", folder, *flags, "--jobs", 2, "--out", folder / "out")
     assert done.returncode == 2 and "cut.npz" in done.stderr
     trend, events = rows(folder / "out/trend.csv"), rows(folder / "out/events.csv")
     assert_right(trend, COUNT, 0)
@@ -82,16 +87,16 @@ def test_a_folder_gives_one_dated_row_for_each_mode_and_file_however_it_is_sprea
     assert len(bad) == 2 and "of the same time" in bad[0] and "cut.npz" in bad[1]
     assert len(rows(folder / "out/modes.csv")) == len(HZ)
 
-    modetrack("replay", folder / "*.npz", *flags, "--jobs", 2, "--out", tmp_path / "spread")
+    files, settings = tuple(listed([folder / "*.npz"])), StreamSettings(baseline_s="1d")
+    replay_job(Job("deck", files, tmp_path / "alone", settings, None, None, (), flags[-1]))
     for name in ("trend.csv", "events.csv", "modes.csv"):
-        assert rows(tmp_path / "spread" / name) == rows(folder / "out" / name)
+        assert rows(tmp_path / "alone" / name) == rows(folder / "out" / name)
 
 
 def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path):
     (folder := tmp_path / "deck").mkdir()
     env = os.environ | {"XDG_STATE_HOME": str(tmp_path / "sender")}
-    for number in range(4):
-        write(folder, number)
+    first, *_ = [write(folder, number) for number in range(4)]
     with Daemon(tmp_path, '[streams.deck]\ncontext_stream = "weather"') as daemon:
         command = [MODETRACK, "send", folder, "--to", daemon.listen]
 
@@ -104,6 +109,8 @@ def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path)
         assert stretches() == 4
         daemon.kill()
         write(folder, 4)
+        (folder / "old").mkdir()
+        first.rename(folder / "old" / first.name)
         with subprocess.Popen([*command, "--follow"], env=env, stdout=subprocess.PIPE) as sender:
             try:
                 daemon.start()
@@ -111,8 +118,9 @@ def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path)
                 wait_for(lambda: stretches() == 6)
             finally:
                 sender.send_signal(signal.SIGTERM)
+            assert first.name not in sender.stdout.read().decode()
         assert daemon.metric("modetrack_samples_total", stream="deck") == 2 * ROWS
-    modetrack("export", "--state", daemon.state, "--stream", "deck", "--out", tmp_path / "out")
+    export_stream(HistoryReader(daemon.state), "deck", 0, np.inf, tmp_path / "out")
     assert_right(trend := rows(tmp_path / "out/trend.csv"), 6, FIRST_S)
     assert [float(trend[n]["'=wind"]) for n in (4, -1)] == [3.25, 19.25]
 
@@ -123,8 +131,9 @@ def test_a_file_is_due_only_once_it_has_stopped_growing(tmp_path, monkeypatch):
     old, growing = write(tmp_path, 0), tmp_path / "a_2027-01-01_0000.csv"
     growing.write_text("1\n")
     assert outbox.due(None, wait=True) == []
-    assert [path for path, _ in outbox.due(None, wait=True)] == [old]
-    outbox.mark_sent(old, old.stat().st_size)
+    ((path, state),) = outbox.due(None, wait=True)
+    assert path == old
+    outbox.mark_sent(old, state, FIRST_S)
     later_s = time.monotonic()
     monkeypatch.setattr(time, "monotonic", lambda: later_s)
     for _ in range(3):
@@ -184,6 +193,19 @@ def test_bursts_give_the_same_trend_however_they_are_cut():
         [r for r in piped(blocks(size, file="f")) if isinstance(r, Trend)] for size in (ROWS, 173)
     )
     assert len(whole) == 9 and cut == whole
+
+
+def test_files_whose_fitted_rates_differ_or_that_lack_a_channel_are_one_archive():
+    def file(n):
+        fields = {"run": str(n), "time_s": FIRST_S + n * STEP_S, "file": str(n)}
+        names = tuple("abc" if n == 3 else "abcd")
+        return Block(samples(n)[:, : len(names)], RATE_HZ * (1 + 1e-5 * n), names, **fields)
+
+    results = piped(map(file, range(4)))
+    kinds = sorted(r.kind for r in results if isinstance(r, Event))
+    assert kinds == ["channels_changed", *["mode_found"] * len(HZ), "sensor_fault"]
+    times_s = [r.time_s - FIRST_S for r in results if isinstance(r, Trend)]
+    assert times_s == pytest.approx(60 + STEP_S * np.arange(4), abs=0.1)
 
 
 def test_a_mode_that_leaps_keeps_its_identity_though_one_sensor_shows_no_shape():

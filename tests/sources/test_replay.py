@@ -12,8 +12,8 @@ from distributed import LocalCluster
 
 from made_results import table_mode
 from modetrack.cli.archive import folder_names, replay_each
+from modetrack.cli.feeding import Job
 from modetrack.cli.modal_table import write_table
-from modetrack.cli.replaying import Job
 from modetrack.cli.spreading import Spread
 from modetrack.settings import StreamSettings
 from recordings import NAMES, RATE_HZ, noise, ringing, write_csv

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from modetrack.cli.replaying import Job, replay_job
+from modetrack.cli.feeding import Job
+from modetrack.cli.replaying import replay_job
 from modetrack.cli.spreading import Spread
 from modetrack.cli.summary import Summary
 from modetrack_sources.errors import InputError

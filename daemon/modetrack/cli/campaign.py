@@ -109,12 +109,14 @@ def _identify(
             f"{path} has the channels {list(recording.channels)}, but the other files have "
             f"{list(layout.responses)}. Replay it by itself."
         )
-    bursts, found = Bursts(replace(layout, rate_hz=recording.rate_hz), settings), []
+    bursts, found = Bursts(layout, settings), []
     for block in recording.blocks():
         if block.rate_hz != recording.rate_hz:
+            recording.notes.append("Its rate changes, and only the part before that is used.")
             break
         by_role = (role.of(block.samples) for role in columns)
-        found += bursts.process(Segment(block.index, recording.start_s, *by_role), path.name)
+        segment = Segment(block.index, recording.start_s, *by_role)
+        found += bursts.process(segment, path.name, block.rate_hz)
     if not (found := found + bursts.finish()):
         raise InputError(f"{path} has too few samples in a row to show a mode.")
     return Identified(path, recording.start_s, found[-1].stop_s, found, recording.notes)

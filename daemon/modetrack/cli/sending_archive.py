@@ -8,7 +8,7 @@ from itertools import chain
 from math import inf
 from pathlib import Path
 
-from modetrack.cli.folder import Outbox
+from modetrack.cli.folder import Outbox, State
 from modetrack.cli.sending import as_asked, publisher_for
 from modetrack.cli.sources import dated, stream_name
 from modetrack.cli.terminal import say, warn
@@ -53,17 +53,13 @@ def send_archive(flags: Namespace) -> None:
             began_s = time.monotonic()
             due = outbox.due(flags.rate, wait=flags.follow)
             rest_s = max(LOOK_S, (time.monotonic() - began_s) / LOOK_SHARE * (not due))
-            for path, size in due:
+            for path, state in due:
                 try:
-                    samples = _send_patiently(path, stream, flags)
+                    sent += _send_if_new(path, state, outbox, stream, flags)
                 except BadFileError as error:
                     warn(str(error))
-                    outbox.mark_bad(path, size)
+                    outbox.mark_bad(path, state)
                     bad += 1
-                else:
-                    outbox.mark_sent(path, size)
-                    say(f"{path.name}: {samples:,} samples sent.")
-                    sent += 1
             if not flags.follow:
                 break
             time.sleep(rest_s)
@@ -77,23 +73,28 @@ def send_archive(flags: Namespace) -> None:
         raise InputError(f"{bad:,} of the files could not be read. They are named above.")
 
 
-def _send_patiently(path: Path, stream: str, flags: Namespace) -> int:
+def _send_if_new(path: Path, state: State, outbox: Outbox, stream: str, flags: Namespace) -> bool:
     """While following, wait for the daemon. It skips what it has of a file that was cut off."""
     told = ""
     while True:
         blocks = _blocks(path, flags)
-        first = next(blocks)
+        if (first := next(blocks, None)) is None or first.time_s is None:
+            raise BadFileError(f"{path} has no samples.")
         try:
-            with publisher_for(first, stream, flags, lossless=True) as publisher:
-                for block in chain([first], blocks):
-                    publisher.send_block(block)
-            return publisher.offered_samples
+            if is_new := not outbox.has_sent(first.time_s, state):
+                with publisher_for(first, stream, flags, lossless=True) as publisher:
+                    for block in chain([first], blocks):
+                        publisher.send_block(block)
+                say(f"{path.name}: {publisher.offered_samples:,} samples sent.")
         except (ConnectionError, InputError) as error:
             if not flags.follow:
                 raise
             if told != (told := str(error)):
                 warn(f"{error} Trying {path.name} again until it is taken.")
             time.sleep(RETRY_S)
+        else:
+            outbox.mark_sent(path, state, first.time_s)
+            return is_new
 
 
 def _blocks(path: Path, flags: Namespace) -> Iterator[Block]:

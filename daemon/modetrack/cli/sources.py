@@ -19,6 +19,7 @@ from modetrack_sources.errors import InputError
 from modetrack_sources.files import open_recording
 from modetrack_sources.files.dating import GivenDates, kept_up, modified_s
 from modetrack_sources.files.pacing import cut, paced
+from modetrack_sources.files.readings import slow_readings
 from modetrack_sources.files.recording import Recording
 from modetrack_sources.limits import MAX_STREAM_NAME_LENGTH, MIN_RATE_HZ
 
@@ -75,6 +76,9 @@ def _open_device(kind: str, address: str, flags: Namespace, inputs: int | None) 
 
 def _open_files(paths: Sequence[str], flags: Namespace) -> Source:
     follow = flags.follow
+    as_dated = not (paths[1:] or flags.rate or flags.now)
+    if as_dated and (rows := slow_readings(path := Path(paths[0]), follow=follow)):
+        return Source(stream_name(path.stem), rows, lossless=True, finite=not follow)
     recording = open_recording(paths, rate_hz=flags.rate, follow=follow)
     name = stream_name(recording.path.stem)
     speed = (float(not follow) if flags.speed is None else flags.speed) or math.inf

@@ -37,7 +37,7 @@ class Summary:
     events: Counter[str] = field(default_factory=Counter)
     first_alarms: list[Event] = field(default_factory=list)
     errors: dict[str, tuple[float, int]] = field(default_factory=dict)  # sum of squares, count
-    _raised: Counter[int | None] = field(default_factory=Counter)
+    _places: dict[int | None, int] = field(default_factory=dict)  # of each mode's newest alarm
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
@@ -47,18 +47,20 @@ class Summary:
                     self.to_s[mode.mode] = result.time_s
             elif isinstance(result, Event):
                 self.events[result.kind] += 1
-                if result.kind == "alarm" and len(self.first_alarms) < SHOWN_ALARMS:
-                    self.first_alarms.append(result)
-                elif result.kind == "alarm_updated":
-                    own = [n for n, e in enumerate(self.first_alarms) if e.mode == result.mode]
-                    for n in own[-1:] if self._raised[result.mode] == len(own) else ():
-                        self.first_alarms[n] = replace(self.first_alarms[n], detail=result.detail)
-                self._raised[result.mode] += result.kind == "alarm"
+                self._note_alarm(result)
             elif isinstance(result, Errors):
                 for error in result.channels:
                     if math.isfinite(error.rmse):
                         squares, count = self.errors.get(error.channel, (0.0, 0))
                         self.errors[error.channel] = squares + error.rmse**2, count + 1
+
+    def _note_alarm(self, event: Event) -> None:
+        alarms = self.first_alarms
+        if event.kind == "alarm":
+            self._places[event.mode] = len(alarms)
+            alarms += [event] if len(alarms) < SHOWN_ALARMS else []
+        elif event.kind == "alarm_updated" and (n := self._places[event.mode]) < len(alarms):
+            alarms[n] = replace(alarms[n], detail=event.detail)
 
     def fail(self, error: BaseException | str, exit_code: int) -> None:
         self.problems.append(str(error))

@@ -329,7 +329,7 @@ class Continuity:
         self._clock = SampleClock(block.rate_hz, self._position, time_s, stamped=stamped)
         self._channels = block.channels
         changes: Admitted = []
-        if before and before.rate_hz != block.rate_hz:
+        if before and before.rate_hz != block.rate_hz and not block.file:
             detail = f"the rate changed from {before.rate_hz:.10g} to {block.rate_hz:.10g} Hz"
             changes.append(self._event("rate_changed", detail))
         if before and channels != block.channels:

@@ -11,7 +11,7 @@ class Rhythm:
     """`stated` says that the stream is of bursts, or is not. With None, its pauses decide."""
 
     def __init__(self, rate_hz: float, stated: bool | None) -> None:
-        self._pause, self._stated = PAUSE_S * rate_hz, stated
+        self._pause, self.stated = PAUSE_S * rate_hz, stated
         self._lengths: list[int] = []  # of the last bursts in a row
         self._first: int | None = None
         self._next = 0
@@ -19,8 +19,8 @@ class Rhythm:
     def unfollowed(self, segment: Segment, *, of_file: bool) -> int:
         """How many of these samples belong to a burst. One that lasts too long is a stream."""
         rows, pause = len(segment.responses), segment.start - self._next
-        if self._stated is not None or of_file:
-            return 0 if self._stated is False else rows
+        if self.stated is not None or of_file:
+            return 0 if self.stated is False else rows
         if self._first is None:
             self._first = segment.start
         elif pause > self._pause:

@@ -4,7 +4,7 @@ Nothing passes from one burst to the next, so an archive's files can be identifi
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -91,24 +91,22 @@ class Bursts:
 
     def __init__(self, layout: Layout, settings: StreamSettings) -> None:
         self._layout, self._settings = layout, settings
-        self._longest = max(round(LONGEST_S * layout.rate_hz), 1)
         self._identifier: BurstIdentifier | None = None
         self._file: str | None = None
         self._next = 0
 
-    def process(self, segment: Segment, file: str | None) -> list[Burst]:
-        bursts, rate_hz = [], self._layout.rate_hz
-        if file != self._file or segment.start - self._next > bridged_samples(rate_hz):
-            bursts += self.finish()
-        self._file = file
+    def process(self, segment: Segment, file: str | None, rate_hz: float) -> list[Burst]:
+        is_other = (file, rate_hz) != (self._file, self._layout.rate_hz)
+        has_paused = segment.start - self._next > bridged_samples(rate_hz)
+        bursts = self.finish() if is_other or has_paused else []
+        self._file, self._layout = file, replace(self._layout, rate_hz=rate_hz)
+        longest = math.ceil(LONGEST_S * OVERRUN * rate_hz)  # a little over makes no second stretch
         while len(segment.responses):
-            # A file that runs a little over has no second stretch.
-            if self._identifier and segment.start >= self._first + self._longest * OVERRUN:
+            if self._identifier and segment.start >= self._first + longest:
                 bursts += self.finish()
             if not self._identifier:
                 self._open(segment)
-            room = math.ceil(self._first + self._longest * OVERRUN) - segment.start
-            head, segment = segment.split(room)
+            head, segment = segment.split(self._first + longest - segment.start)
             self._add(head)
         return bursts
 

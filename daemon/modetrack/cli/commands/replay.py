@@ -12,7 +12,7 @@ from modetrack.cli import options
 from modetrack_sources.errors import InputError
 
 if TYPE_CHECKING:
-    from modetrack.cli.replaying import Job
+    from modetrack.cli.feeding import Job
     from modetrack.cli.spreading import Spread
     from modetrack.cli.summary import Summary
 
@@ -55,7 +55,8 @@ def replay(
     """Track the modes in recorded files, and write CSV tables and a report."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
     gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
-    from modetrack.cli.replaying import OUTPUTS, Job
+    from modetrack.cli.feeding import Job
+    from modetrack.cli.replaying import OUTPUTS
     from modetrack.cli.spreading import Spread
     from modetrack.cli.tables import PREDICTIONS
     from modetrack.cli.terminal import warn
