@@ -135,6 +135,15 @@ def test_a_failed_thermometers_code_is_no_weather_and_no_damage():
     assert not events(results)
 
 
+def test_a_frost_is_no_damage_to_a_structure_that_showed_no_weather_before_it():
+    weather = year(9, 10, 5)
+    weather.factor[:] = 1
+    weather.factor[7 * 24 : 8 * 24] += [0.02, 0.01, 0, 0.015, 0.03]
+    stretches = trends(weather, HZ, loss=lambda day: 0.02 * TWO * (day >= 9))
+    raised = events(judged(stretches), "alarm")
+    assert [(e.mode, e.time_s // DAY_S) for e in raised] == [(2, 9), (4, 9)]
+
+
 def test_restarts_change_nothing():
     weather = year(6, 14, 5, first_day=330)
     stretches = list(trends(weather, HZ, loss=lambda day: 0.03 * TWO * (day >= 10)))

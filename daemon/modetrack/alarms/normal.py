@@ -101,6 +101,8 @@ class Normal:
             covariance += SEASON**2 * np.outer(pattern, pattern)
             beyond = max(abs(shift @ pattern) / (pattern @ pattern) - 2, 0)
             own += PATTERN_ERROR * beyond * np.abs(pattern)
+        else:  # the baseline showed no weather, but ice stiffens most modes at once
+            is_cold = 2 * np.count_nonzero(shift > WEATHERED) >= len(shift)
         if is_cold:
             own += 2 * (shift - self._high[modes]).clip(min=0)
         return Evidence(modes, shift, covariance + np.diag(noise + own**2), bool(is_cold))
