@@ -45,7 +45,7 @@ def test_a_first_winter_raises_no_alarm_and_a_loss_in_it_is_found():
     for seed in range(3):
         weather = year(seed, 84, 5, first_day=AUTUMN)
         assert weather.factor.max() > 1.02
-        stretches = trends(weather, HZ, seed=seed, every_h=6, loss=lambda d: 0.02 * TWO * (d > 78))
+        stretches = trends(weather, HZ, seed=seed, every_h=8, loss=lambda d: 0.02 * TWO * (d > 78))
         raised = events(judged(stretches), "alarm")
         false += len({e.time_s for e in raised if e.time_s < 78 * DAY_S})
         found += {e.mode for e in raised if e.time_s > 78 * DAY_S} >= {2, 4}

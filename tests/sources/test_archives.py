@@ -18,6 +18,7 @@ from modetrack.cli.exporting import export_stream
 from modetrack.cli.feeding import Job
 from modetrack.cli.folder import Outbox
 from modetrack.cli.replaying import replay_job
+from modetrack.cli.spreading import Spread
 from modetrack.results import Event, Modes, Trend
 from modetrack.service.history import HistoryReader
 from modetrack.settings import StreamSettings
@@ -71,13 +72,13 @@ def weather_file(path):
     return path
 
 
-def test_a_folder_gives_one_dated_row_for_each_mode_and_file_however_it_is_spread(tmp_path):
+def test_a_folder_gives_one_dated_row_for_each_mode_and_file_in_whatever_order_done(tmp_path):
     (folder := tmp_path / "deck").mkdir()
     paths = [write(folder, number) for number in range(COUNT)]
     (folder / "cut.npz").write_bytes(paths[0].read_bytes()[:999])
     (folder / f"copy of {paths[3].name}").write_bytes(paths[3].read_bytes())
     flags = "--join", "--baseline", "1d", "--context-file", weather_file(folder / "weather.csv")
-    done = modetrack("replay", folder, *flags, "--jobs", 2, "--out", folder / "out")
+    done = modetrack("replay", folder, *flags, "--out", folder / "out")
     assert done.returncode == 2 and "cut.npz" in done.stderr
     trend, events = rows(folder / "out/trend.csv"), rows(folder / "out/events.csv")
     assert_right(trend, COUNT, 0)
@@ -88,9 +89,10 @@ def test_a_folder_gives_one_dated_row_for_each_mode_and_file_however_it_is_sprea
     assert len(rows(folder / "out/modes.csv")) == len(HZ)
 
     files, settings = tuple(listed([folder / "*.npz"])), StreamSettings(baseline_s="1d")
-    replay_job(Job("deck", files, tmp_path / "alone", settings, None, None, (), flags[-1]))
+    job = Job("deck", files, tmp_path / "backwards", settings, None, None, (), flags[-1])
+    replay_job(job, spread=lambda work, batches: Spread()(work, batches[::-1]))
     for name in ("trend.csv", "events.csv", "modes.csv"):
-        assert rows(tmp_path / "alone" / name) == rows(folder / "out" / name)
+        assert rows(job.folder / name) == rows(folder / "out" / name)
 
 
 def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path):
