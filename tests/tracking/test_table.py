@@ -105,6 +105,16 @@ def test_free_decays_give_both_modes_with_their_damping(hits, noise):
     assert [row.damping_ratio for row in table] == pytest.approx(damping, rel=0.15)
 
 
+@pytest.mark.parametrize("seconds", [5, 20])
+def test_one_blow_gives_a_mode_that_is_gone_in_a_second_and_no_mode_of_noise(seconds):
+    hz, time_s, right = np.array([5, 31]), np.arange(-1, seconds - 1, 1 / 200).clip(min=0), []
+    decay = np.exp(np.outer(time_s, 2 * np.pi * hz * (1j - np.array([0.01, 0.02])))).imag @ [1, 0.5]
+    for seed in seeds(9):
+        _, table = tabled(decay + np.random.default_rng(seed).normal(0, 0.002, len(decay)), 200)
+        right.append([row.frequency_hz for row in table] == pytest.approx(hz, rel=0.01))
+    assert np.median(right)
+
+
 def test_a_shape_is_whole_although_the_principal_components_leave_much_of_it_out():
     errors = []
     for seed in seeds(3):

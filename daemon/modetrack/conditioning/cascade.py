@@ -70,7 +70,7 @@ class Cascade:
 @compiled
 def arrival_delay(level: int, angle: float) -> float:
     """Group delay, in input samples, of a wave of `angle` radians per sample of `level`."""
-    delay = 2**level / MEAN_SAMPLES / (2 - 2 * math.cos(max(angle, 0.3)))  # taking off the mean
+    delay = (1 << level) / MEAN_SAMPLES / (2 - 2 * math.cos(max(angle, 0.3)))  # taking off the mean
     for stage in range(level):
         cosine = math.cos(angle / 2 ** (level - 1 - stage))
         branches = 0.5

@@ -1,5 +1,6 @@
 """Frozen-time poles of x[t] + sum_i A_i x[t-i] = e[t]; `coefficients` (order, k, k) are the A_i."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -34,3 +35,8 @@ def frozen_poles(coefficients: Floats, rate_hz: float) -> Poles:
     shapes = vectors[: coefficients.shape[1], upper].T.astype(complex)
     shapes /= np.take_along_axis(shapes, np.abs(shapes).argmax(axis=1)[:, None], axis=1)
     return Poles(np.abs(poles) / (2 * np.pi), -poles.real / np.abs(poles), shapes)
+
+
+def undamped(value: float, damping: float) -> float:
+    """The natural frequency in hertz, from ln f of the damped one and the decay per radian."""
+    return math.hypot(1, damping) * math.exp(value)

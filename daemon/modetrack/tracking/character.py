@@ -6,6 +6,7 @@ from modetrack.tracking.track import Role, Track
 STEADY, LIVELY, STIRRED = 0.02, 0.04, 0.3
 TONE_CYCLES, YOUNG = 150, 100  # the latter in samples
 PROVEN_CYCLES = 600  # a mode that has lived so long is given three times as long to stir
+DECAYING = 4.0  # standard deviations
 PLAIN_SNR, PLAIN_EVIDENCE = 15.0, 100.0
 SHADOW, SHADOW_SAMPLES = 2.0, 512  # the ratio of amplitudes, and the past that counts
 
@@ -31,6 +32,11 @@ def is_plain(track: Track) -> bool:
     """It rings more clearly than coloured noise can. A decay this clean defeats Capon's test."""
     snr = max(track.state["snr"], track.state["usual_snr"])
     return bool(snr > PLAIN_SNR and track.state["evidence"] > PLAIN_EVIDENCE)
+
+
+def rings_down(track: Track) -> bool:
+    """Its damping is known sooner than a random load could show it. It will soon be gone."""
+    return is_plain(track) and track.damping > DECAYING * track.damping_deviation
 
 
 def is_shadow(track: Track, modes: list[Track], now: int) -> bool:

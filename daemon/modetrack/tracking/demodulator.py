@@ -14,7 +14,7 @@ from modetrack.tracking.readings import LEAST_DAMPING
 from modetrack.tracking.resonators import ESTIMATES, demodulate
 from modetrack.tracking.state import FORCE_LAGS, TRACK
 from modetrack.tracking.subspace import Subspace
-from modetrack.tracking.track import Role, Track
+from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
 
 NEVER, NOBODY = np.empty(0), np.zeros(1, TRACK)
@@ -91,7 +91,7 @@ class Demodulators:
         level = seat[0]
         highest = math.log(AUDIBLE / self._levels.angle(level, 0.0))
         others = (t for t in tracks if t.seat != seat and t.value < highest)
-        return [t for t in others if t.role is not Role.TRIAL or t.seat == (level, False)]
+        return [t for t in others if t.is_evident or t.seat == (level, False)]
 
     def _build(self, seat: Seat, new: list[Track], tracks: list[Track]) -> "Demodulator":
         level, own = seat[0], [t for t in tracks if t.seat == seat]

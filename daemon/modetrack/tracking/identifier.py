@@ -24,6 +24,7 @@ MOST_DAMPING = 0.15
 WINDOW, YOUNG = 256, 200  # samples in the recent window, and until which it is rough
 PROMINENCE, CONTRAST = 3.0, 12.0  # more than the ripple of a model of coloured noise
 NARROW, BROAD, FEW_LAGS = 0.0075, 0.06, 8  # no filter's edge is as narrow; many are as broad
+LEAKED = 1e-4  # of the strongest pole's power, which the changing weights can spread about
 DRIVEN = 0.6  # evidence a sample; the poles of a force's edges and distortion have less
 FIRM_CYCLES, FIRM_DAMPING = 50, 0.04
 UNSEEN = 0.004  # in ln f: what a remembered mode has likely moved
@@ -236,6 +237,7 @@ class Identifier:
         poles = self._screen(found, regression, window.power, long=True)
         predictor, reduce = regression.predictor(1.0), window.subspace.reduce
         rough = regression.rows.past < FEW_LAGS
+        faint = LEAKED * window.power * np.square(np.abs(found.shapes)).sum(axis=1).max(initial=0)
         for pole in poles:
             doubted = not pole.reason and (pole.damping > NARROW or rough or window.subspace.inputs)
             if doubted and predictor.prominence(pole.angle, reduce @ pole.shape) < PROMINENCE * (
@@ -244,9 +246,10 @@ class Identifier:
                 pole.reason = "it makes no peak"
             clear = pole.evidence > DRIVEN * pole.samples and pole.damping > 0 and not rough
             pole.driven = bool(window.subspace.inputs and clear)
-            pole.vouched = (
-                pole.driven or not window.subspace.inputs
-            ) and pole.samples > 2 * FIRST_LONG
+            sure = (
+                pole.samples > 2 * FIRST_LONG and np.linalg.norm(reduce @ pole.shape) ** 2 > faint
+            )
+            pole.vouched = bool(sure and (pole.driven or not window.subspace.inputs))
         return poles
 
     def _screen(

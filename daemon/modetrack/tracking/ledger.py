@@ -14,8 +14,10 @@ from modetrack.tracking.state import State
 from modetrack_sources.block import Floats
 
 SURELY = 3.0  # standard deviations by which a value must stray to widen the range
-TRACK_SCATTER, POLE_SCATTER = 2.0, 1.5  # variances, over the Cramer-Rao bound
+TRACK_SCATTER, POLE_SCATTER, DAMPING_SCATTER = 2.0, 1.5, 2.0  # variances, over the Cramer-Rao bound
 BIAS, DAMPING_BIAS = 0.06, 0.2  # a track's, as shares of its damping
+ELSEWHERE = 0.02  # in ln f, beyond its width: a pole so far from a track is another mode's
+BRIEF = 0.02  # of the time; so short an excursion is no part of the range
 LITTLE = 100.0  # information
 SMEAR = 0.012  # the pole's variance, over the square of how far the mode mostly strayed
 MOST_BATCHES, MOST_VALUES = 16, 512
@@ -44,6 +46,15 @@ class Ledger:
     @property
     def power(self) -> float:
         return float(np.mean(np.concatenate(self._values)[:, 2] ** 2))
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """Like `low` and `high`, but without brief excursions."""
+        values, variances = np.concatenate(self._values).T[:2]
+        margin = SURELY * np.sqrt(variances)
+        return float(np.quantile(values + margin, BRIEF)), float(
+            np.quantile(values - margin, 1 - BRIEF)
+        )
 
     def add(self, heard: Floats, samples: float) -> None:
         if len(heard):
@@ -74,16 +85,17 @@ class Ledger:
         value, damping = float(values.mean()), damping / information
         variance = TRACK_SCATTER / information + (BIAS * damping) ** 2
         damping_variance = TRACK_SCATTER / information + (DAMPING_BIAS * damping) ** 2
-        if not pole or pole.damping < 0:
-            return Verdict(value, variance, damping, damping_variance, damping, False, math.inf)
         strays = np.sort((values - np.median(values)) ** 2 - variances)
         strayed = math.sqrt(max(strays[int(0.8 * len(strays))], 0))
+        reach = ELSEWHERE + abs(damping) + 2 * strayed
+        if not pole or pole.damping < 0 or abs(pole.value - np.median(values)) > reach:
+            return Verdict(value, variance, damping, damping_variance, damping, False, math.inf)
         smear = SMEAR * strayed**2
         value, variance, _ = _blend(
             value, variance, pole.value, POLE_SCATTER * pole.variance + smear
         )
         *blended, trust = _blend(
-            damping, damping_variance, pole.damping, POLE_SCATTER * pole.variance + smear
+            damping, damping_variance, pole.damping, DAMPING_SCATTER * pole.variance + smear
         )
         return Verdict(value, variance, blended[0], blended[1], damping, trust > 0.25, strayed)
 

@@ -7,17 +7,17 @@ from itertools import combinations
 from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
-from modetrack.tracking.character import is_lively, is_plain, is_shadow, is_steady
+from modetrack.tracking.character import is_lively, is_plain, is_shadow, is_steady, rings_down
 from modetrack.tracking.demodulator import Demodulators
 from modetrack.tracking.filtering import SURE
 from modetrack.tracking.identifier import FIRST_LONG, MOST_DAMPING, Identifier, Pole
 from modetrack.tracking.levels import MOVE_DOWN, MOVE_UP, Levels
 from modetrack.tracking.memory import Identities, Memory
-from modetrack.tracking.track import SELECTION, Role, Track
+from modetrack.tracking.track import CONFIRMED, SELECTION, Role, Track
 from modetrack_sources.block import Floats
 
 MOST_TRACKS = 128
-CONFIRMED, LOST = 10.0, -12.0  # evidence
+LOST = -12.0  # evidence
 TRIAL_S, TRIAL_SAMPLES = 4.0, 200  # until either has passed, new tracks still trade places
 NEAR = 0.02  # in ln f; a mode that keeps so near keeps its shape
 ADRIFT = 0.06  # the deviation at which a held value is of no use
@@ -228,6 +228,7 @@ class Manager:
         state, period = track.state, self._levels.period(track.value)
         trial = min(TRIAL_S * self._levels.rate_hz, TRIAL_SAMPLES << track.level)
         seen = self._cascade.count - track.born > trial / (1 + 3 * state["vouched"])
+        seen |= rings_down(track)
         if track.driven and not track.identity:
             self._confirm(track)
         elif not (seen and state["evidence"] > CONFIRMED and state["loop"]["swell_samples"] > 16):

@@ -8,11 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
+from modetrack.modal.poles import undamped
 from modetrack.modal.shapes import real_shape
 from modetrack.results import Mode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Reading, shortest_reading_s
 from modetrack.tracking.ledger import BIAS
+from modetrack.tracking.memory import MOST_REMEMBERED
 from modetrack.tracking.state import KEPT_READINGS
 from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
@@ -58,6 +60,8 @@ class Reporter:
         if [(t, t.identity) for t in modes] != [(t, a.identity) for t, a in self._accounts.items()]:
             self._settled_to |= {a.identity: a.settled_to for a in self._accounts.values()}
             self._accounts = {t: self._open(t) for t in modes}
+            if len(self._settled_to) > MOST_REMEMBERED:
+                del self._settled_to[min(self._settled_to, key=self._settled_to.__getitem__)]
             self._told, self._pace[0] = np.zeros((len(modes), 2)), -np.inf
             self.settle_due = 0
         for track, account in self._accounts.items():
@@ -166,11 +170,10 @@ def _sums(track: Track) -> tuple[float, float]:
 
 def _modes(account: _Account, estimates: list[list[float]]) -> list[Mode]:
     damping, bias = account.damping, (BIAS * account.damping) ** 2
-    undamped = math.hypot(1, damping)  # a track follows the damped frequency
     return [
         Mode(
             account.identity,
-            hz := undamped * math.exp(value),
+            hz := undamped(value, damping),
             hz * math.sqrt(SPREAD**2 * variance + bias),
             damping,
             account.shape,

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from modetrack.modal.poles import Complexes
+from modetrack.modal.poles import Complexes, undamped
 from modetrack.modal.shapes import assurance
 from modetrack.results import TableMode
+from modetrack.tracking.readings import LEAST_DAMPING
 
 FLEETING = 0.25  # of the time for which the most lasting mode was there
-STRONG = 0.05  # of the power of that mode
+STRONG = 0.005  # of the power of that mode
 MOST_ENTRIES, MOST_MODES = 32, 512  # beyond these, neighbours are merged and the least seen goes
-LEAST_DAMPING = 1e-4
 NEAR, ALIKE = 0.005, 0.8  # in ln f, beyond the peak's width; and the MAC
 
 
@@ -123,16 +123,15 @@ def _same(a: Entry, b: Entry) -> bool:
 
 
 def _row(mode: int, entry: Entry, seconds: float) -> TableMode:
-    undamped = math.hypot(1, entry.damping)
-    hz = undamped * math.exp(entry.value)
+    hz = undamped(entry.value, entry.damping)
     return TableMode(
         mode,
         hz,
         hz * math.sqrt(entry.variance),
-        entry.damping / undamped,
+        entry.damping / math.hypot(1, entry.damping),
         math.sqrt(entry.damping_variance),
-        undamped * math.exp(min(entry.low, entry.value)),
-        undamped * math.exp(max(entry.high, entry.value)),
+        undamped(min(entry.low, entry.value), entry.damping),
+        undamped(max(entry.high, entry.value), entry.damping),
         min(entry.heard_s / seconds, 1.0),
         math.sqrt(entry.power),
         tuple((entry.shape / entry.shape[np.abs(entry.shape).argmax()]).tolist()),

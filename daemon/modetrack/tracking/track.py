@@ -16,6 +16,7 @@ from modetrack.tracking.smoother import smooth
 from modetrack.tracking.state import KEPT_READINGS, LOOP, TRACK, UNLED
 from modetrack_sources.block import Floats
 
+CONFIRMED = 10.0  # evidence
 SELECTION = 8.0  # the evidence that the best of many poles gets by chance
 MOST_CREDIT = 17.0  # from a long window; less than confirms it, so that it must be heard too
 RESTLESS, RESTLESS_READINGS = 0.3, 128  # of a pole's width, in each third of so many
@@ -79,6 +80,13 @@ class Track:
     @property
     def held(self) -> bool:
         return bool(self.state["snr"] < HEARD)
+
+    @property
+    def is_evident(self) -> bool:
+        """Whether other levels should take it out of what they hear."""
+        return self.role is not Role.TRIAL or (
+            not self.suspect and self.state["evidence"] > CONFIRMED
+        )
 
     @property
     def seat(self) -> tuple[int, bool]:

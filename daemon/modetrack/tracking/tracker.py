@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from modetrack.conditioning.cascade import Cascade
+from modetrack.modal.poles import undamped
 from modetrack.results import Event, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
@@ -29,6 +30,7 @@ from modetrack_sources.block import Floats
 PATIENCE = 30  # cycles of the slowest mode, between searches and between reviews
 STALE = 0.05  # in ln f: how far a track may move before a review
 SPECTRUM_S = 0.25  # the least time between spectra
+UNHEARD = 5  # times the time that a mode was heard, for which a long window can vouch
 SURELY = 3.0  # standard deviations of growth
 GROWING_CYCLES = 30  # a mode must grow for so long to be unstable: a blow makes it grow once
 
@@ -257,13 +259,13 @@ class Tracker:
             self._time(min(window_start, ledger.start) if calm else ledger.start),
             self._time(count),
             ledger.heard / rate_hz,
-            max(ledger.heard, count - window_start if calm else 0) / rate_hz,
+            max(ledger.heard, min(count - window_start, UNHEARD * ledger.heard) if calm else 0)
+            / rate_hz,
             verdict.value,
             verdict.variance,
             verdict.damping,
             verdict.damping_variance,
-            ledger.low,
-            ledger.high,
+            *ledger.extent,
             pole.whole_shape if pole and calm else track.shape,
             ledger.power,
         )
@@ -284,7 +286,7 @@ class Tracker:
             track.ledger = Ledger(self._cascade.count, track.state)
             if self._manager.modes in ([], [track]):
                 self._results.append(Modes("live", now, now, ()))
-        detail = DETAILS[kind].format(f"{math.exp(track.value):.4g} Hz")
+        detail = DETAILS[kind].format(f"{undamped(track.value, track.damping):.4g} Hz")
         self._results.append(Event(now, now, kind, detail, track.identity or None))
 
     def _time(self, position: float) -> float:
