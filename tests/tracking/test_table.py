@@ -111,8 +111,9 @@ def test_one_blow_gives_a_mode_that_is_gone_in_a_second_and_no_mode_of_noise(sec
     decay = np.exp(np.outer(time_s, 2 * np.pi * hz * (1j - np.array([0.01, 0.02])))).imag @ [1, 0.5]
     for seed in seeds(9):
         _, table = tabled(decay + np.random.default_rng(seed).normal(0, 0.002, len(decay)), 200)
-        right.append([row.frequency_hz for row in table] == pytest.approx(hz, rel=0.01))
-    assert np.median(right)
+        near = np.abs(np.array([row.frequency_hz for row in table])[:, None] / hz - 1) < 0.02
+        right.append([*near.any(axis=0), near.any(axis=1).all()])  # within the higher's own width
+    assert np.median(right, axis=0).all(), right
 
 
 def test_a_shape_is_whole_although_the_principal_components_leave_much_of_it_out():

@@ -1,5 +1,6 @@
 """Tell a mode from a machine's tone, whose amplitude is steady, and from another mode's trace."""
 
+from modetrack.tracking.filtering import SURE
 from modetrack.tracking.track import Role, Track
 
 # The relative variance of the power: of a tone, of a young mode, and of a tone that was a mode.
@@ -15,6 +16,13 @@ def is_steady(track: Track, period: float) -> bool:
     swell, noise, cycles = _swell(track, period)
     proven = track.identity and track.state["position"] - track.born > PROVEN_CYCLES * period
     return swell < STEADY and noise < 0.1 and cycles > TONE_CYCLES * (3 if proven else 1)
+
+
+def is_audible(track: Track) -> bool:
+    """Whether it stands above the noise, even where the noise's colour favours its frequency."""
+    loop = track.state["loop"]
+    whiteness = abs(loop["gain"]) ** 2 * loop["noise"] / (loop["whitened"] + 1e-300)
+    return bool(track.state["snr"] * min(whiteness, 1) > SURE)
 
 
 def is_lively(track: Track, period: float) -> bool:

@@ -82,11 +82,13 @@ class Ledger:
         # A stretch that has told little of the damping leaves it as it was.
         information, damping = information + LITTLE, damping + LITTLE * float(state["damping"])
         values, variances = np.concatenate(self._values).T[:2]
-        value, damping = float(values.mean()), damping / information
-        variance = TRACK_SCATTER / information + (BIAS * damping) ** 2
-        damping_variance = TRACK_SCATTER / information + (DAMPING_BIAS * damping) ** 2
         strays = np.sort((values - np.median(values)) ** 2 - variances)
         strayed = math.sqrt(max(strays[int(0.8 * len(strays))], 0))
+        # Time counts alike for a mode that moves; for one that does not, the precise values do.
+        value = float(np.average(values, weights=1 / (variances + (SURELY * strayed) ** 2)))
+        damping /= information
+        variance = TRACK_SCATTER / information + (BIAS * damping) ** 2
+        damping_variance = TRACK_SCATTER / information + (DAMPING_BIAS * damping) ** 2
         reach = ELSEWHERE + abs(damping) + 2 * strayed
         if not pole or pole.damping < 0 or abs(pole.value - np.median(values)) > reach:
             return Verdict(value, variance, damping, damping_variance, damping, False, math.inf)

@@ -7,9 +7,15 @@ from itertools import combinations
 from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
-from modetrack.tracking.character import is_lively, is_plain, is_shadow, is_steady, rings_down
+from modetrack.tracking.character import (
+    is_audible,
+    is_lively,
+    is_plain,
+    is_shadow,
+    is_steady,
+    rings_down,
+)
 from modetrack.tracking.demodulator import Demodulators
-from modetrack.tracking.filtering import SURE
 from modetrack.tracking.identifier import FIRST_LONG, MOST_DAMPING, Identifier, Pole
 from modetrack.tracking.levels import MOVE_DOWN, MOVE_UP, Levels
 from modetrack.tracking.memory import Identities, Memory
@@ -236,7 +242,7 @@ class Manager:
         elif track.role is not Role.TONE and is_steady(track, period):
             self._cast(track, Role.TONE)
             self._notify("tone", track)
-        elif not track.identity and state["snr"] > SURE and is_lively(track, period):
+        elif not track.identity and is_audible(track) and is_lively(track, period):
             broadest = track.damping + 2 * track.damping_deviation
             shows_peak = self._identifiers[track.level].shows_peak
             rings = (

@@ -176,7 +176,8 @@ class Tracker:
     def _wake(self) -> None:
         count, manager, searched = self._cascade.count, self._manager, False
         patience = self._slowdown * (PATIENCE * manager.slowest_period() or self._layout.rate_hz)
-        reviewed = count >= self._review_due(patience)
+        broken = not all(math.isfinite(track.value) for track in manager.tracks)
+        reviewed = broken or count >= self._review_due(patience)
         if reviewed:
             manager.review()
         for level, identifier in self._identifiers.items():
@@ -212,7 +213,7 @@ class Tracker:
             own = STALE * self._levels.period(track.value) / math.sqrt(track.state["pace"] + 1e-12)
             if track.role is Role.TRIAL:
                 own = min(own, (self._reviewed_at - track.born) / 8)
-            wait = min(wait, max(4 << track.level, self._slowdown * own))  # in spite of a NaN
+            wait = min(wait, max(4 << track.level, self._slowdown * own))
         return self._reviewed_at + int(wait)
 
     def _watch_growth(self) -> None:
