@@ -129,6 +129,8 @@ class Demodulator:
         self.subspace, self.own, self.guests = subspace, new + own, guests
         self._cascade, self._level, self._scale = cascade, level, 2 * math.pi * 2**level / rate_hz
         count, members = cascade.count >> level, self.own + guests
+        for track in members:
+            track.shape = subspace.plausible(track.shape)
         self._done = max(min([count - RUN_IN, *(track.born >> level for track in new)]), 0)
         self._states = np.frombuffer(bytearray().join(track.row.data for track in self.own), TRACK)
 
@@ -227,7 +229,10 @@ class Demodulator:
             np.sqrt(variances),
             np.exp(angles * (1j - dampings)),
         )
-        shapes = np.array([track.shape for track in tracks]) @ self.subspace.reduce.T
+        shapes = (
+            np.array([self.subspace.plausible(track.shape) for track in tracks])
+            @ self.subspace.reduce.T
+        )
         self._filter.shapes[first:] = shapes / (np.linalg.norm(shapes, axis=1)[:, None] + 1e-300)
 
     def _emphases(self) -> Floats:

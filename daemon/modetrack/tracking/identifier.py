@@ -151,9 +151,10 @@ class Identifier:
     def recalled(self, memory: Memory) -> Pole | None:
         """A remembered mode as a pole, if this level can hear it."""
         assert self.subspace
+        known = self.subspace.plausible(memory.shape)
         angle, own = (
             2 * math.pi * math.exp(memory.value) / self.rate_hz,
-            self.subspace.reduce @ memory.shape,
+            self.subspace.reduce @ known,
         )
         if not (self._hears(angle) and own.any()):
             return None
@@ -162,7 +163,7 @@ class Identifier:
             @ self.subspace.reduce.T
             @ own.conj()
         )
-        shape = memory.shape * (np.std(along) / np.vdot(own, own).real)
+        shape = known * (np.std(along) / np.vdot(own, own).real)
         deviation = math.hypot(memory.deviation, UNSEEN)
         calm_cycles = 100 / (1 + (deviation / 0.01) ** 4)  # if it was calm then
         return Pole(

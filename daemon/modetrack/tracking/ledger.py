@@ -14,7 +14,7 @@ from modetrack.tracking.state import State
 from modetrack_sources.block import Floats
 
 SURELY = 3.0  # standard deviations by which a value must stray to widen the range
-TRACK_SCATTER, POLE_SCATTER, DAMPING_SCATTER = 2.0, 1.5, 2.0  # variances, over the Cramer-Rao bound
+TRACK_SCATTER, POLE_SCATTER = 2.0, 2.0  # variances, over the Cramer-Rao bound
 BIAS, DAMPING_BIAS = 0.06, 0.2  # a track's, as shares of its damping
 ELSEWHERE = 0.02  # in ln f, beyond its width: a pole so far from a track is another mode's
 BRIEF = 0.02  # of the time; so short an excursion is no part of the range
@@ -31,6 +31,7 @@ class Verdict:
     damping_variance: float
     own_damping: float  # from the track alone
     is_calm: bool  # so that the pole counts
+    information: float  # of the track
     strayed: float  # in ln f, for most of the time
 
 
@@ -91,15 +92,19 @@ class Ledger:
         damping_variance = TRACK_SCATTER / information + (DAMPING_BIAS * damping) ** 2
         reach = ELSEWHERE + abs(damping) + 2 * strayed
         if not pole or pole.damping < 0 or abs(pole.value - np.median(values)) > reach:
-            return Verdict(value, variance, damping, damping_variance, damping, False, math.inf)
+            return Verdict(
+                value, variance, damping, damping_variance, damping, False, information, math.inf
+            )
         smear = SMEAR * strayed**2
         value, variance, _ = _blend(
             value, variance, pole.value, POLE_SCATTER * pole.variance + smear
         )
         *blended, trust = _blend(
-            damping, damping_variance, pole.damping, DAMPING_SCATTER * pole.variance + smear
+            damping, damping_variance, pole.damping, POLE_SCATTER * pole.variance + smear
         )
-        return Verdict(value, variance, blended[0], blended[1], damping, trust > 0.25, strayed)
+        return Verdict(
+            value, variance, blended[0], blended[1], damping, trust > 0.25, information, strayed
+        )
 
 
 def _blend(a: float, a_variance: float, b: float, b_variance: float) -> tuple[float, float, float]:

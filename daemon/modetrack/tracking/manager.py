@@ -179,7 +179,7 @@ class Manager:
             if pole and (track.awaits(pole) or (state["anchored"] and track.is_restless(pole))):
                 track.pin(pole)
             if pole and pole.vouched:
-                state["vouched"], track.driven = True, pole.driven
+                state["vouched"], track.shown, track.driven = True, True, pole.driven
                 if pole.driven:
                     state["sure_at"] = count
                 if track.identity:
@@ -227,7 +227,9 @@ class Manager:
         elif track.driven or not track.held:
             self._classify(track)
             if track.identity and not (memory and abs(track.value - track.centre) > NEAR):
-                memory = Memory(track.value, track.deviation, max(track.damping, 1e-3), track.shape)
+                known = self._identities.memories.get(track.identity)
+                shape = known.shape if known and track.is_unproven_heir else track.shape
+                memory = Memory(track.value, track.deviation, max(track.damping, 1e-3), shape)
                 self._identities.remember(track.identity, memory)
 
     def _classify(self, track: Track) -> None:
@@ -267,13 +269,16 @@ class Manager:
                 ours, Estimate(m.value, m.value, m.damping + m.deviation, m.shape, True), scale
             )
             for identity, m in self._identities.memories.items()
-            if identity not in holders or (holders[identity].held and not holders[identity].driven)
+            if identity not in holders or holders[identity].yields_to(track)
         }
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
+            if not track.shown and self._identities.is_near(track.value):
+                return
             identity = self._identities.new()
         elif identity in holders:
             self.end(holders[identity])
+        track.inherited = identity in ratios
         track.role, track.identity, track.state["vouched"] = Role.MODE, identity, True
         track.state["sure_at"] = self._cascade.count
         track.state["loop"]["swell_samples"] = 0  # a tone may have swelled as its filter settled

@@ -9,6 +9,7 @@ from modetrack.stage import Checkpoint, version_of
 
 VERSION = 2
 MOST_REMEMBERED = 256
+NEAR = 0.025  # in ln f
 UNKNOWN = 0.01  # for the deviation and the damping, which format 1 lacks
 
 
@@ -29,6 +30,10 @@ class Identities:
     def new(self) -> int:
         self._next += 1
         return self._next - 1
+
+    def is_near(self, value: float) -> bool:
+        """Whether a known mode lies there, so that a rough shape is no ground for a new one."""
+        return any(abs(value - memory.value) < NEAR for memory in self.memories.values())
 
     def remember(self, identity: int, memory: Memory) -> None:
         self.memories.pop(identity, None)

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from modetrack.conditioning.cascade import Shares
+from modetrack.modal.poles import Complexes
 from modetrack_sources.block import Floats
 
 FEWEST, MOST = 8, 12  # components, if there are as many; more lags make up for those left out
+IMPOSSIBLE = 20.0  # times both a channel's RMS step and the rest of a shape
 MISSED = 1.5  # times the power that the best subspace leaves out, which calls for a new one
 
 
@@ -30,6 +32,14 @@ class Subspace:
     def reduce(self) -> Floats:
         """(response component, response channel)"""
         return self.projection[: self.size, : len(self.lift)]
+
+    def plausible(self, shape: Complexes) -> Complexes:
+        """Without an entry that is far too large for its channel, whose unit must have changed."""
+        sizes = np.abs(shape) / self.scale
+        others = np.linalg.norm(np.delete(sizes, odd := sizes.argmax()))
+        if sizes[odd] > IMPOSSIBLE * max(others, 1) and others > 0:
+            return shape * (np.arange(len(shape)) != odd)
+        return shape
 
 
 def choose_subspace(

@@ -11,7 +11,7 @@ from modetrack.results import TableMode
 from modetrack.tracking.readings import LEAST_DAMPING
 
 FLEETING = 0.25  # of the time for which the most lasting mode was there
-STRONG = 0.005  # of the power of that mode
+RESIDUE = 0.01  # of a mode's power: what an error of its shape leaves at its frequency
 MOST_ENTRIES, MOST_MODES = 32, 512  # beyond these, neighbours are merged and the least seen goes
 NEAR, ALIKE = 0.005, 0.8  # in ln f, beyond the peak's width; and the MAC
 
@@ -23,7 +23,7 @@ class Entry:
     start_s: float
     stop_s: float
     heard_s: float
-    present_s: float  # for which it was heard, or a long window showed it
+    present_s: float  # for which it was heard, a long window showed it, or it could ring
     value: float
     variance: float
     damping: float
@@ -55,15 +55,10 @@ class Table:
         }
         recent = {mode: [e for e in own if e.stop_s > since_s] for mode, own in every.items()}
         whole = {mode: pooled(own) for mode, own in recent.items() if own}
-        by_time = sorted(whole.items(), key=lambda item: -item[1].heard_s)
-        longest = max(whole.values(), key=lambda entry: entry.present_s, default=None)
+        least = FLEETING * max((entry.present_s for entry in whole.values()), default=0)
         kept: dict[int, Entry] = {}
-        for mode, entry in by_time:
-            if (
-                longest
-                and _lasts(entry, longest)
-                and not any(_same(entry, other) for other in kept.values())
-            ):
+        for mode, entry in sorted(whole.items(), key=lambda item: -item[1].heard_s):
+            if entry.present_s >= least and not any(_same(entry, other) for other in kept.values()):
                 kept[mode] = entry
         rows = [
             _row(m, entry, seconds + max(since_s - entry.start_s, 0)) for m, entry in kept.items()
@@ -110,16 +105,10 @@ def _extended(entries: list[Entry], entry: Entry) -> list[Entry]:
     return [*kept, replace(entry, heard_s=entry.heard_s + heard_s)]
 
 
-def _lasts(entry: Entry, longest: Entry) -> bool:
-    """After a blow a higher mode dies sooner, so one that is strong is judged by its cycles."""
-    quicker = math.exp(entry.value - longest.value) if entry.power > STRONG * longest.power else 1
-    return entry.present_s * max(quicker, 1) >= FLEETING * longest.present_s
-
-
 def _same(a: Entry, b: Entry) -> bool:
-    """Whether two identities have shared one mode."""
+    """Whether `a` is only another identity of the mode `b`."""
     near = abs(a.value - b.value) < min(a.damping, b.damping) + NEAR
-    return near and assurance(a.shape, b.shape) > ALIKE
+    return near and (assurance(a.shape, b.shape) > ALIKE or a.power < RESIDUE * b.power)
 
 
 def _row(mode: int, entry: Entry, seconds: float) -> TableMode:

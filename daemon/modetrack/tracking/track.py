@@ -37,6 +37,8 @@ class Track:
         self.shape, self.born, self.role, self.identity = pole.shape, born, Role.TRIAL, 0
         self.driven = False  # two long windows in a row have had a driven pole for it
         self.suspect = False  # it may be a mode that has a track, and is moving
+        self.shown = pole.long and pole.vouched  # by a long window, so that its shape is sure
+        self.inherited = False  # its identity is that of a remembered mode
         self._pinned_samples = 0
         self.damping_offset = 0.0  # from its own damping to that of the long window
         self.place(np.zeros(1, TRACK))
@@ -92,6 +94,14 @@ class Track:
     def seat(self) -> tuple[int, bool]:
         """Its level, and whether it is on trial in a filter apart, where it can rob no mode."""
         return self.level, self.suspect and self.role is Role.TRIAL
+
+    @property
+    def is_unproven_heir(self) -> bool:
+        return self.inherited and not self.shown
+
+    def yields_to(self, other: "Track") -> bool:
+        """Whether its identity may pass to a track that is like what is remembered of it."""
+        return (self.held and not self.driven) or (self.is_unproven_heir and other.shown)
 
     def place(self, row: NDArray[Any]) -> None:
         """Its state lives in a row of its demodulator's array."""

@@ -31,6 +31,7 @@ PATIENCE = 30  # cycles of the slowest mode, between searches and between review
 STALE = 0.05  # in ln f: how far a track may move before a review
 SPECTRUM_S = 0.25  # the least time between spectra
 UNHEARD = 5  # times the time that a mode was heard, for which a long window can vouch
+RUNG = 3.0  # times the information that a random load can give
 SURELY = 3.0  # standard deviations of growth
 GROWING_CYCLES = 30  # a mode must grow for so long to be unstable: a blow makes it grow once
 
@@ -255,13 +256,21 @@ class Tracker:
         ledger, rate_hz, count = track.ledger, self._layout.rate_hz, self._cascade.count
         if not (verdict := ledger.verdict(track.state, pole)):
             return None
-        calm = pole and verdict.is_calm
+        calm, heard_s = pole and verdict.is_calm, ledger.heard / rate_hz
+        present_s = max(
+            heard_s, min((count - window_start) / rate_hz, UNHEARD * heard_s) if calm else 0
+        )
+        # No random load tells so much in so short a time. A mode that rings down is not fleeting.
+        if (
+            verdict.information * verdict.damping
+            > RUNG * math.tau * math.exp(verdict.value) * heard_s
+        ):
+            present_s = max(present_s, min(2 * UNHEARD * heard_s, (count - window_start) / rate_hz))
         return Entry(
             self._time(min(window_start, ledger.start) if calm else ledger.start),
             self._time(count),
-            ledger.heard / rate_hz,
-            max(ledger.heard, min(count - window_start, UNHEARD * ledger.heard) if calm else 0)
-            / rate_hz,
+            heard_s,
+            present_s,
             verdict.value,
             verdict.variance,
             verdict.damping,
