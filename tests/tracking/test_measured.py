@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
+from modetrack import Pipeline
 from support import data_file, modetrack
 from tracking.runs import feed
 
@@ -58,6 +59,15 @@ def test_the_edges_of_the_f16_force_are_not_taken_for_modes(level):
     medians_hz = f16(level).medians_hz()
     assert medians_hz
     assert all(2.3 < hz < 14.3 for hz in medians_hz.values()), medians_hz
+
+
+@pytest.mark.parametrize("level", [1, 3])
+def test_a_sweep_of_the_f16_gives_most_of_its_modes(level):
+    variables = loadmat(data_file(f"f16/F16Data_SineSw_Level{level}.mat"))
+    pipeline = Pipeline(rate_hz=400, columns=("Force", "a1", "a2", "a3"), band_hz=(2, 15))
+    feed([np.vstack([variables["Force"], variables["Acceleration"]]).T], pipeline)
+    found_hz = np.array([mode.frequency_hz for mode in pipeline.table()])
+    assert (np.abs(found_hz[:, None] / F16_PEAKS_HZ[1] - 1) < 0.02).any(axis=0).sum() >= 3, found_hz
 
 
 def test_the_f16_torsion_mode_softens_under_load():

@@ -273,7 +273,7 @@ class Manager:
         }
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
-            if not track.shown and self._identities.is_near(track.value):
+            if track.rough and not track.shown and self._identities.is_near(track.value):
                 return
             identity = self._identities.new()
         elif identity in holders:

@@ -20,6 +20,8 @@ CONFIRMED = 10.0  # evidence
 SELECTION = 8.0  # the evidence that the best of many poles gets by chance
 MOST_CREDIT = 17.0  # from a long window; less than confirms it, so that it must be heard too
 RESTLESS, RESTLESS_READINGS = 0.3, 128  # of a pole's width, in each third of so many
+DRIVEN_SAMPLES = 1536  # in a shorter window, a sweep can leave poles of its own
+LEAP = 0.05  # in ln f; a pole further from a masked mode is of the sweep's harmonics
 SHAPE_VARIANCE = 0.006
 FIRST_DAMPING = 1e-3, 0.08  # a short window overstates it, and a rough one may find none
 
@@ -35,9 +37,10 @@ class Track:
     def __init__(self, level: int, pole: Pole, born: int) -> None:
         """It is followed from the position `born`."""
         self.shape, self.born, self.role, self.identity = pole.shape, born, Role.TRIAL, 0
-        self.driven = False  # two long windows in a row have had a driven pole for it
+        self.driven = pole.driven and pole.vouched and pole.samples > DRIVEN_SAMPLES
         self.suspect = False  # it may be a mode that has a track, and is moving
         self.shown = pole.long and pole.vouched  # by a long window, so that its shape is sure
+        self.rough = not pole.long  # at birth
         self.inherited = False  # its identity is that of a remembered mode
         self._pinned_samples = 0
         self.damping_offset = 0.0  # from its own damping to that of the long window
@@ -119,7 +122,8 @@ class Track:
 
     def awaits(self, pole: Pole) -> bool:
         """Whether an input masks it, and this window is longer than the last that told it."""
-        return pole.driven and self.held and pole.samples > self._pinned_samples
+        is_near = abs(pole.value - self.value) < LEAP
+        return pole.driven and self.held and is_near and pole.samples > self._pinned_samples
 
     def pin(self, pole: Pole) -> None:
         """Start again from a long window's pole. It was hearing a neighbour's beat, or noise."""
