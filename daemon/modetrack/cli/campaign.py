@@ -44,7 +44,7 @@ class Campaign:
         self.notes: Counter[str] = Counter()
         self.first_s = np.inf
         self._files, self._settings, self._rate_hz = files, settings, rate_hz
-        self._places: list[tuple[float, str, int]] = []
+        self._places: list[tuple[float, float, str, int]] = []
 
     def in_order(
         self, spread: Spread, folder: Path, on_progress: Callable[[float], None]
@@ -65,7 +65,8 @@ class Campaign:
                     if isinstance(outcome, Exception):
                         outcome = [Identified(paths[0], problem=f"{paths[0]} failed: {outcome!r}")]
                     for one in outcome:
-                        self._places.append((one.start_s, str(one.path), spool.tell()))
+                        # Of two copies that start together, the longer comes first and is kept.
+                        self._places.append((one.start_s, -one.stop_s, str(one.path), spool.tell()))
                         self.notes.update(one.notes)
                         pickle.dump(one, spool)
                     on_progress(0.9 * len(self._places) / len(self._files))
