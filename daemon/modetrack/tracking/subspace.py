@@ -36,9 +36,9 @@ class Subspace:
     def plausible(self, shape: Complexes) -> Complexes:
         """Without an entry that is far too large for its channel, whose unit must have changed."""
         sizes = np.abs(shape) / self.scale
-        others = np.linalg.norm(np.delete(sizes, odd := sizes.argmax()))
+        others = float(np.linalg.norm(np.delete(sizes, odd := sizes.argmax())))
         if sizes[odd] > IMPOSSIBLE * max(others, 1) and others > 0:
-            return shape * (np.arange(len(shape)) != odd)
+            return np.where(np.arange(len(shape)) == odd, 0, shape)
         return shape
 
 
