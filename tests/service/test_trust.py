@@ -93,7 +93,7 @@ def test_a_stream_that_uses_no_samples_shows_in_health_metrics_and_the_page(daem
         return json.loads(daemon.get("/api/latest?stream=picky")[1])["status"]
 
     with sender("picky", lossless=False) as publisher:
-        daemon.wait_for(lambda: publisher.send(bridge.samples[:50]) or status()["problem"])
+        daemon.wait_for(lambda: publisher.send(bridge.samples[:50]) or status().get("problem"))
         code, text = daemon.get("/healthz")
         assert (code, "uses none" in text) == (503, True)
         assert daemon.metric("stream_failed", stream="picky") == 1
