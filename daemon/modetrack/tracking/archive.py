@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from modetrack.modal.poles import undamped
 from modetrack.modal.shapes import real_shape
 from modetrack.results import Event, Mode, Modes, Result, Trend
 from modetrack.stage import Layout
@@ -57,11 +58,10 @@ def _power(pole: Pole) -> float:
 
 
 def _mode(identity: int, pole: Pole) -> Mode:
-    undamped = math.hypot(1, pole.damping)
-    hz = undamped * math.exp(pole.value)
+    hz, damping = undamped(pole.value, pole.damping), pole.damping / math.hypot(1, pole.damping)
     std_hz = hz * math.sqrt(POLE_SCATTER * pole.variance)
     shape, amplitude = real_shape(pole.whole_shape), math.sqrt(_power(pole))
-    return Mode(identity, hz, std_hz, pole.damping / undamped, shape, amplitude=amplitude)
+    return Mode(identity, hz, std_hz, damping, shape, amplitude=amplitude)
 
 
 def _entry(burst: Burst, pole: Pole) -> Entry:

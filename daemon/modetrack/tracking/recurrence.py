@@ -5,7 +5,7 @@ A pole becomes a mode only by coming again. If it came as an old mode went, that
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -64,7 +64,7 @@ class Recurrence:
                 self._identities.remember(mode, _updated(memory, pole))
                 found[mode], self._last_seen[mode] = [(number, pole)], number
             else:
-                memories[mode] = _moved(memory, shift)
+                memories[mode] = replace(memory, value=memory.value + shift)
         spare = [pole for row, pole in enumerate(poles) if row not in pairs]
         spare = [p for p in spare if not any(_is_double(p, q, scale) for q in seen.values())]
         return found | self._try(number, spare, shift, scale)
@@ -127,10 +127,6 @@ def estimate(pole: Pole) -> Estimate:
 
 def _is_double(a: Pole, b: Pole, scale: Floats) -> bool:
     return sameness(estimate(a), estimate(b), scale) > 0
-
-
-def _moved(memory: Memory, shift: float) -> Memory:
-    return Memory(memory.value + shift, memory.deviation, memory.damping, memory.shape)
 
 
 def _updated(memory: Memory, pole: Pole) -> Memory:

@@ -2,16 +2,16 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
+from modetrack.modal.poles import undamped
 from modetrack.results import Mode, Modes, Result, Trend
 from modetrack.stage import Layout, Means, Reading, Segment
 from modetrack.tracking.burst import LONGEST_S, bridged_samples
 from modetrack.tracking.ledger import BIAS, TRACK_SCATTER
+from modetrack.tracking.table import FLEETING
 
-FLEETING = 0.25  # of the time for which the most lasting mode was heard
 VAGUE = 0.02  # the deviation of ln f at which an estimate says nothing
 
 
@@ -58,10 +58,10 @@ class Spans:
         for mode, (weight, value, damping, seconds, power) in sorted(self._sums.items()):
             if seconds > least_s and weight > VAGUE**-2:
                 damping /= weight
-                hz = math.hypot(1, damping) * math.exp(value / weight)
+                hz = undamped(value / weight, damping)
                 std_hz = hz * math.sqrt(TRACK_SCATTER / weight + (BIAS * damping) ** 2)
-                figures = Mode(mode, hz, std_hz, damping, self._newest[mode].shape)
-                modes.append(replace(figures, amplitude=math.sqrt(power / seconds)))
+                shape, amplitude = self._newest[mode].shape, math.sqrt(power / seconds)
+                modes.append(Mode(mode, hz, std_hz, damping, shape, amplitude=amplitude))
         positions = np.array([self._first or 0, self._next - 1])
         start_s, stop_s = (self._origin_s + positions / self._layout.rate_hz).tolist()
         context = dict(zip(self._layout.context, self._context.values().tolist(), strict=True))

@@ -257,15 +257,11 @@ class Tracker:
         if not (verdict := ledger.verdict(track.state, pole)):
             return None
         calm, heard_s = pole and verdict.is_calm, ledger.heard / rate_hz
-        present_s = max(
-            heard_s, min((count - window_start) / rate_hz, UNHEARD * heard_s) if calm else 0
-        )
         # No random load tells so much in so short a time. A mode that rings down is not fleeting.
-        if (
-            verdict.information * verdict.damping
-            > RUNG * math.tau * math.exp(verdict.value) * heard_s
-        ):
-            present_s = max(present_s, min(2 * UNHEARD * heard_s, (count - window_start) / rate_hz))
+        radians = math.tau * math.exp(verdict.value) * heard_s
+        rang = verdict.information * verdict.damping > RUNG * radians
+        credit = 2 * UNHEARD if rang else UNHEARD if calm else 0
+        present_s = max(heard_s, min(credit * heard_s, (count - window_start) / rate_hz))
         return Entry(
             self._time(min(window_start, ledger.start) if calm else ledger.start),
             self._time(count),
