@@ -14,6 +14,7 @@ from modetrack.conditioning.columns import Columns
 from modetrack.conditioning.continuity import Admitted, Continuity, Stretch, without_first
 from modetrack.conditioning.health import SensorHealth
 from modetrack.conditioning.rhythm import Rhythm
+from modetrack.conditioning.rotor import with_speed
 from modetrack.conditioning.station import Station
 from modetrack.memory import Memory
 from modetrack.pbp import Model, PredictionMonitor, check_fit
@@ -306,7 +307,7 @@ class _Stages:
             segment = self.station.beside(segment, self.layout)
         ended = self._spans.finish() if self._spans.ends_before(segment.start) else []
         segment, faults = self.health.process(segment)
-        tracks = self.tracker.process(segment, slowdown)
+        tracks = with_speed(self.tracker.process(segment, slowdown), segment, self.layout)
         self._spans.add(segment, tracks)
         return self._judge(segment, [*ended, *faults, *tracks, *self.monitor.process(segment)])
 

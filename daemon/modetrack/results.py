@@ -30,6 +30,7 @@ class Modes:
     time_s: float
     issued_s: float
     modes: tuple[Mode, ...]
+    rpm: float | None = None  # the shaft's speed at `time_s`; only live results have it
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout
-from modetrack_sources.roles import Roles, choose_roles
+from modetrack_sources.roles import Roles, choose_roles, speeds_among
 
 
 def assign_roles(
@@ -18,4 +18,6 @@ def assign_roles(
     asked = Roles(settings.channels, settings.force, settings.context)
     of_model = Roles(remembered.responses, remembered.forces) if remembered else None
     stated = tuple((name, unit) for name, unit in zip(channels, units or (), strict=False) if unit)
-    return Layout(rate_hz, *choose_roles(channels, units, asked, of_model), stated)
+    roles = choose_roles(channels, units, asked, of_model, settings.rpm)
+    speeds = (name for name in speeds_among(channels, units, settings.rpm) if name in roles.context)
+    return Layout(rate_hz, *roles, stated, next(speeds, None))

@@ -57,6 +57,7 @@ class StreamSettings(Section):
     channels: tuple[str, ...] = ()  # responses
     force: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
+    rpm: str | None = None  # the channel that holds a shaft's speed
     band_hz: tuple[Annotated[float, Field(ge=0)], Positive] | None = None
     max_lag_s: Positive | None = None
     baseline_s: Duration | None = None  # calendar time from the first sample

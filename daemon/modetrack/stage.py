@@ -48,6 +48,7 @@ class Layout:
     forces: tuple[str, ...] = ()
     context: tuple[str, ...] = ()
     units: tuple[tuple[str, str], ...] = ()  # (channel, unit), where the source states one
+    rpm: str | None = None  # the context channel that holds the shaft's speed
 
 
 def check_size(layout: Layout) -> None:

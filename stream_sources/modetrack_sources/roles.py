@@ -16,6 +16,7 @@ def _word(*words: str) -> re.Pattern[str]:
 FORCE_NAME = _word("force")
 CONTEXT_NAME = _word("temp", "temperature", "temperatur", "humidity")
 CONTEXT_UNIT = _word(r"(deg(rees?)?\.?[ _]?|[°º] ?)[cf]", "celsius", "fahrenheit", "℃", r"% ?rh")
+SPEED_NAME = _word("rpm", "r/min", "rev/min")  # in a name or a unit
 DRIVE_NAME = _word("voltage")  # beside a force, this is the shaker's generator
 _UNIT_IN_NAME = re.compile(r"\s*[(\[][^()\[\]]*[)\]]$")
 
@@ -31,8 +32,12 @@ def choose_roles(
     units: Sequence[str] | None,
     asked: Roles,
     remembered: Roles | None = None,
+    rpm: str | None = None,
 ) -> Roles:
-    """What was `asked` comes first, then what a model `remembered`, then names and units."""
+    """What was `asked` comes first, then what a model `remembered`, then names and units.
+
+    Shaft speeds are context: the channel `rpm`, and any other that is named like one.
+    """
     if len(set(channels)) < len(channels):
         raise InputError(f"The channels {list(channels)} repeat a name. Give each its own.")
     responses, forces, context = (_found(names, channels, "the settings") for names in asked)
@@ -44,6 +49,11 @@ def choose_roles(
         raise InputError(f"The channel {twice!r} is named twice. Give it one role.")
 
     free = [name for name in channels if name not in named]
+    speeds = speeds_among(channels, units, rpm)
+    if rpm and speeds[0] in (*responses, *forces):
+        raise InputError(f"The channel {rpm!r} is named twice. Give it one role.")
+    speeds = tuple(name for name in speeds if name in free)
+    free = [name for name in free if name not in speeds]
     if not context:
         unit_of = dict(zip(channels, units or (), strict=False))
         by_name = set(filter(CONTEXT_NAME.search, free))
@@ -62,7 +72,16 @@ def choose_roles(
         responses = tuple(measured or free)
     if not responses:
         raise InputError("No channel is left as a response. Name one with --channels.")
-    return Roles(responses, forces, context)
+    return Roles(responses, forces, context + speeds)
+
+
+def speeds_among(
+    channels: Sequence[str], units: Sequence[str] | None, asked: str | None
+) -> tuple[str, ...]:
+    """The channels that hold a shaft's speed, beginning with the one that was `asked` for."""
+    unit_of = dict(zip(channels, units or (), strict=False))
+    named = (name for name in channels if SPEED_NAME.search(f"{name} {unit_of.get(name, '')}"))
+    return tuple(dict.fromkeys(chain(_found([asked] if asked else [], channels, "--rpm"), named)))
 
 
 def _found(names: Sequence[str], channels: Sequence[str], asker: str) -> tuple[str, ...]:

@@ -282,7 +282,7 @@ class Alarms:
                     mode.held,
                 )
             modes.append(mode)
-        return Modes(result.kind, result.time_s, result.issued_s, tuple(modes))
+        return Modes(result.kind, result.time_s, result.issued_s, tuple(modes), result.rpm)
 
     def _watch_errors(self, errors: Errors) -> list[Event]:
         now_s, conditions = errors.issued_s, self._conditions

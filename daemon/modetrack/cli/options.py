@@ -25,6 +25,9 @@ Context = Annotated[
     list[str] | None,
     Option("--context", metavar="NAME", help="Temperature or the like; repeatable."),
 ]
+Rpm = Annotated[
+    str | None, Option("--rpm", metavar="NAME", help="The channel with a shaft's speed, in rpm.")
+]
 Band = Annotated[
     tuple[float, float] | None,
     Option("--band", metavar="LO HI", help="Report only modes in this band, in Hz."),

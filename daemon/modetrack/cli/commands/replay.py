@@ -33,6 +33,7 @@ def replay(
     channels: options.Channels = None,
     force: options.Force = None,
     context: options.Context = None,
+    rpm: options.Rpm = None,
     context_file: Annotated[
         Path | None, Option(metavar="FILE", help="Dated context, such as a weather station's.")
     ] = None,
@@ -72,7 +73,7 @@ def replay(
         raise InputError(f"The settings have no stream {stream!r}. Check --stream and --config.")
     if sections.streams and not stream:
         warn(f"Only the defaults of {config} apply. To use a stream's section, give --stream.")
-    roles = {"channels": channels, "force": force, "context": context}
+    roles = {"channels": channels, "force": force, "context": context, "rpm": rpm}
     settings = with_flags(
         sections.stream(stream),
         **roles,
