@@ -1,5 +1,6 @@
 """What the pipeline hands to each of its stages."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,13 @@ class Layout:
     context: tuple[str, ...] = ()
     units: tuple[tuple[str, str], ...] = ()  # (channel, unit), where the source states one
     rpm: str | None = None  # the context channel that holds the shaft's speed
+
+
+def describe_roles(layout: Layout, channels: Sequence[str]) -> list[str]:
+    roles = {"Responses": layout.responses, "Force": layout.forces, "Context": layout.context}
+    used = {name for names in roles.values() for name in names}
+    roles["Not used"] = tuple(name for name in channels if name not in used)
+    return [f"{role}: {', '.join(names)}" for role, names in roles.items() if names]
 
 
 def check_size(layout: Layout) -> None:

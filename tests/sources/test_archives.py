@@ -15,10 +15,10 @@ import pytest
 from daemon_process import Daemon, wait_for
 from modetrack import Block, Pipeline
 from modetrack.cli.exporting import export_stream
-from modetrack.cli.feeding import Job
 from modetrack.cli.folder import Outbox
-from modetrack.cli.replaying import replay_job
-from modetrack.cli.spreading import Spread
+from modetrack.replay.feeding import Job
+from modetrack.replay.record import replay_job
+from modetrack.replay.spreading import Spread
 from modetrack.results import Event, Modes, Trend
 from modetrack.service.history import HistoryReader
 from modetrack.settings import StreamSettings

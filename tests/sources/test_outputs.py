@@ -9,8 +9,8 @@ import pytest
 from distributed import LocalCluster
 
 from modetrack import InputError, Pipeline
-from modetrack.cli.outputs import replacing
-from modetrack.cli.tables import ResultTables
+from modetrack.replay.outputs import replacing
+from modetrack.replay.tables import ResultTables
 from modetrack.results import Event
 from recordings import ringing, write_csv
 from support import MODETRACK, modetrack
@@ -18,7 +18,7 @@ from support import MODETRACK, modetrack
 NAMES = ("a.csv", "b.csv", "c.csv", "d.csv")
 KILLED = """
 import os, pathlib, sys
-from modetrack.cli.outputs import replacing
+from modetrack.replay.outputs import replacing
 with replacing(pathlib.Path(sys.argv[1])) as draft:
     (draft / "a.csv").write_text("half")
     os._exit(9)

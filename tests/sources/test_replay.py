@@ -11,10 +11,10 @@ import pytest
 from distributed import LocalCluster
 
 from made_results import table_mode
-from modetrack.cli.archive import folder_names, replay_each
-from modetrack.cli.feeding import Job
-from modetrack.cli.modal_table import write_table
-from modetrack.cli.spreading import Spread
+from modetrack.replay.feeding import Job
+from modetrack.replay.modal_table import write_table
+from modetrack.replay.separate import folder_names, replay_each
+from modetrack.replay.spreading import Spread
 from modetrack.settings import StreamSettings
 from recordings import NAMES, RATE_HZ, noise, ringing, write_csv
 from support import MODETRACK, data_file, modetrack

@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 from made_results import errors, modes, spectrum, table_mode, trend
-from modetrack.cli.modal_table import HEADINGS, terminal_cells
+from modetrack.replay.modal_table import HEADINGS, terminal_cells
 from modetrack.results import Event, Prediction
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Layout

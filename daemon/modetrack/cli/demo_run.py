@@ -1,12 +1,10 @@
 """The demo is an ordinary user of the daemon: it starts one, sends samples and reads results."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -18,7 +16,6 @@ from rich.console import Console
 from rich.live import Live
 
 from modetrack.cli.demo_view import DemoView
-from modetrack.cli.main import main
 from modetrack.service.server import bind_http
 from modetrack.service.systemd import handle
 from modetrack_sources.addresses import is_local
@@ -64,17 +61,6 @@ def run_demo(*, duration_s: float | None, speed: float, http: str) -> None:
                 console.print(view.line())
 
 
-def serve() -> None:
-    """The `modetrack` command, in a child that ends with the demo even if that is killed."""
-
-    def stop_when_orphaned() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        signal.raise_signal(signal.SIGTERM)
-
-    threading.Thread(target=stop_when_orphaned, daemon=True).start()
-    main()
-
-
 def _free_or_any(http: str) -> str:
     try:
         bind_http(http).close()
@@ -89,7 +75,7 @@ def _daemon(http: str) -> Iterator[dict[str, str]]:
     with tempfile.TemporaryDirectory(prefix="modetrack-demo-") as folder:
         log, settings = Path(folder, "log"), Path(folder, "config.toml")
         settings.write_text(SETTINGS)
-        command = [sys.executable, "-c", f"import {__name__} as demo; demo.serve()", "run"]
+        command = [sys.executable, "-m", "modetrack.cli.demo_child", "run"]
         command += ["--listen", f"tcp://{ANY_PORT}", "--publish", f"tcp://{ANY_PORT}"]
         command += ["--http", http, "--state", f"{folder}/state", "--config", str(settings)]
         with (

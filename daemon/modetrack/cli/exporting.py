@@ -8,9 +8,9 @@ from datetime import UTC, date, datetime
 from itertools import chain
 from pathlib import Path
 
-from modetrack.cli.outputs import replacing
-from modetrack.cli.tables import HEADERS, ResultTables, figure, open_csv, safe_text
 from modetrack.durations import duration_s
+from modetrack.replay.outputs import replacing
+from modetrack.replay.tables import HEADERS, ResultTables, figure, open_csv, safe_text
 from modetrack.results import Errors, Event, Modes, Trend
 from modetrack.service.history import HistoryReader
 from modetrack.service.history.schema import ERRORS, TRACKS

@@ -7,8 +7,8 @@ from dataclasses import replace
 from itertools import chain, groupby
 
 from modetrack.cli.sources import Source, open_source
-from modetrack.cli.terminal import describe_roles, say, warn
-from modetrack.stage import Layout
+from modetrack.cli.terminal import say, warn
+from modetrack.stage import Layout, describe_roles
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
 from modetrack_sources.publisher import Publisher

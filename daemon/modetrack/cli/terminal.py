@@ -4,8 +4,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
-from modetrack.stage import Layout
-
 
 def printable(text: str) -> str:
     return "".join(c if c.isprintable() else "\ufffd" for c in text)
@@ -30,13 +28,6 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     for row in rows:
         table.add_row(*(Text(printable(str(cell))) for cell in row))
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
-
-
-def describe_roles(layout: Layout, channels: Sequence[str]) -> list[str]:
-    roles = {"Responses": layout.responses, "Force": layout.forces, "Context": layout.context}
-    used = {name for names in roles.values() for name in names}
-    roles["Not used"] = tuple(name for name in channels if name not in used)
-    return [f"{role}: {', '.join(names)}" for role, names in roles.items() if names]
 
 
 @contextmanager

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
-from modetrack.cli.terminal import describe_roles, print_table, progress_bar, say, warn
+from modetrack.cli.terminal import print_table, progress_bar, say, warn
 from modetrack.pbp import Model, Record, is_model_file
 from modetrack.pbp.model import mismatch
 from modetrack.pbp.records import Progress
 from modetrack.roles import assign_roles
 from modetrack.settings import StreamSettings
-from modetrack.stage import Layout, check_size
+from modetrack.stage import Layout, check_size, describe_roles
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import Recording, open_recording

@@ -7,12 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum, TableMode, Trend
+from modetrack.series import SUMMARY, TRACK_VALUES
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest, describe_event, describe_mode
 from modetrack.web.page import report_page
 from modetrack.web.table import describe_table
-from modetrack.web.timeline import SUMMARY, TRACK_VALUES, Timeline, pack
+from modetrack.web.timeline import Timeline, pack
 from modetrack.web.trend import ThinnedTrend
 from modetrack_sources.block import Floats
 

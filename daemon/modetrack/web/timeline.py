@@ -8,15 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modetrack.results import Spectrum
+from modetrack.series import ERROR_VALUES, SUMMARY, TRACK_VALUES
 from modetrack_sources.block import Floats
 
 Json = dict[str, Any]
 
-# A summary row is its key (a mode or a channel), these columns, then the mean of each value.
-# The lowest and the highest are those of the first value.
-SUMMARY = ("count", "first_s", "last_s", "lowest", "highest")
-TRACK_VALUES = ("frequency_hz", "frequency_std_hz", "damping_ratio", "compensated_hz")
-ERROR_VALUES = ("relative_error", "rmse", "expected_error", "novelty")
 EVENT_FIELDS = ("time_s", "kind", "mode", "channel", "detail")
 
 SPECTRUM_BINS = 200  # about one to two pixels of the plot

@@ -4,11 +4,10 @@ import math
 from collections.abc import Iterable
 
 from modetrack.results import Trend
+from modetrack.series import LIMITS, VALUES
 from modetrack.web.timeline import Json, numbers
 
 STRETCHES = 3000
-VALUES = ("frequency_hz", "frequency_std_hz", "damping_ratio", "compensated_hz", "amplitude")
-LIMITS = ("baseline_hz", "limit_ratio")
 GOLDEN = (math.sqrt(5) - 1) / 2
 
 

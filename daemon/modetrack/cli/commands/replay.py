@@ -12,9 +12,9 @@ from modetrack.cli import options
 from modetrack_sources.errors import InputError
 
 if TYPE_CHECKING:
-    from modetrack.cli.feeding import Job
-    from modetrack.cli.spreading import Spread
-    from modetrack.cli.summary import Summary
+    from modetrack.replay.feeding import Job
+    from modetrack.replay.spreading import Spread
+    from modetrack.replay.summary import Summary
 
 MANY_FILES, SHOWN_PROBLEMS = 100, 20
 
@@ -56,13 +56,13 @@ def replay(
     """Track the modes in recorded files, and write CSV tables and a report."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
     gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
-    from modetrack.cli.feeding import Job
-    from modetrack.cli.replaying import OUTPUTS
-    from modetrack.cli.spreading import Spread
-    from modetrack.cli.tables import PREDICTIONS
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.pbp import Model
+    from modetrack.replay.feeding import Job
+    from modetrack.replay.record import OUTPUTS
+    from modetrack.replay.spreading import Spread
+    from modetrack.replay.tables import PREDICTIONS
     from modetrack_sources.files import are_simultaneous
     from modetrack_sources.files.listing import listed
 
@@ -88,7 +88,7 @@ def replay(
     others = [path for path in (model, config, context_file) if path]
     files, spread = (
         listed(files, but=[*others, *(out / name for name in OUTPUTS)]),
-        Spread(jobs, dask),
+        Spread(jobs, dask, warn),
     )
     if dask:  # its workers have working directories of their own
         files, out = [path.absolute() for path in files], out.absolute()
@@ -100,7 +100,7 @@ def replay(
         title = files[0].name + (f" to {files[-1].name}" if files[1:] else "")
         work, outputs = [Job(title, tuple(files), out, *rest)], []
     else:
-        from modetrack.cli.archive import SUMMARY, folder_names
+        from modetrack.replay.separate import SUMMARY, folder_names
 
         if len(files) > MANY_FILES:
             warn(f"Each of {len(files):,} files gets a report of 5 MB. For one trend, pass --join.")
@@ -117,13 +117,13 @@ def replay(
 
 
 def _replay_one(job: "Job", spread: "Spread") -> "Summary":
-    from modetrack.cli.replaying import replay_job
-    from modetrack.cli.summary import print_findings
+    from modetrack.cli.findings import print_findings
     from modetrack.cli.terminal import progress_bar, say
+    from modetrack.replay.record import replay_job
 
     with progress_bar(job.title) as on_progress:
         if spread.dask and not job.files[1:]:
-            from modetrack.cli.archive import replay_each
+            from modetrack.replay.separate import replay_each
 
             ((_, summary),) = replay_each([job], spread)
         else:
@@ -136,20 +136,21 @@ def _replay_one(job: "Job", spread: "Spread") -> "Summary":
 
 
 def _replay_many(work: "list[Job]", out: Path, spread: "Spread") -> "list[Summary]":
-    from modetrack.cli import archive
-    from modetrack.cli.outputs import replacing
-    from modetrack.cli.summary import print_archive, write_archive
+    from modetrack.cli.findings import print_archive
     from modetrack.cli.terminal import progress_bar, say
+    from modetrack.replay import separate
+    from modetrack.replay.outputs import replacing
+    from modetrack.replay.summary import write_archive
 
     by_folder = {}
     with progress_bar(f"{len(work)} files") as on_progress:
-        for job, summary in archive.replay_each(work, spread):
+        for job, summary in separate.replay_each(work, spread):
             by_folder[job.folder] = summary
             _tell(summary)
             on_progress(len(by_folder) / len(work))
     summaries = [by_folder[job.folder] for job in work]
     with replacing(out) as draft:
-        write_archive(summaries, draft / archive.SUMMARY)
+        write_archive(summaries, draft / separate.SUMMARY)
     print_archive(summaries)
     say(f"The results are in {out}")
     return summaries

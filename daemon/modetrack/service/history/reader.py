@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 
 from modetrack.results import ChannelError, Errors, Event, Limit, Mode, Modes, Result, Trend
+from modetrack.series import SUMMARY
 from modetrack.service.history import schema
 from modetrack.service.history.queries import Selection, at_once, in_pages
 from modetrack.service.history.schema import ERRORS, TRACKS, Series
-from modetrack.web.timeline import EVENT_FIELDS, SUMMARY, Json, PackedSpectrum, Timeline
+from modetrack.web.timeline import EVENT_FIELDS, Json, PackedSpectrum, Timeline
 from modetrack.web.trend import GOLDEN, STRETCHES, describe_trend
 
 # A plot is drawn from the coarsest table that gives it FEWEST_POINTS, merged down to these.

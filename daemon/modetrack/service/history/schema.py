@@ -4,8 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from pathlib import Path
 
-from modetrack.web.timeline import ERROR_VALUES, SUMMARY, TRACK_VALUES
-from modetrack.web.trend import LIMITS, VALUES
+from modetrack.series import ERROR_VALUES, LIMITS, SUMMARY, TRACK_VALUES, VALUES
 from modetrack_sources.errors import InputError
 
 FILE_NAME = "history.sqlite"

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from modetrack.cli.spreading import Spread
 from modetrack.conditioning.columns import Columns
+from modetrack.replay.spreading import Spread
 from modetrack.roles import assign_roles
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout, Segment, check_size

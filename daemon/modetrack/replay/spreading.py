@@ -4,6 +4,7 @@ Outcomes come as they are ready. Whatever one item raises is its outcome, and th
 """
 
 import multiprocessing
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
@@ -13,7 +14,6 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from modetrack.cli.terminal import warn
 from modetrack_sources.errors import InputError
 from modetrack_sources.extras import import_extra
 
@@ -28,12 +28,13 @@ Outcomes = Iterator[tuple[Item, Value | Exception]]
 class Spread:
     processes: int = 1
     dask: str | None = None  # a scheduler's address
+    warn: Callable[[str], None] = warnings.warn
 
     def __call__(
         self, work: Callable[[Item], Value], items: Sequence[Item]
     ) -> Outcomes[Item, Value]:
         if self.dask:
-            return _on_dask(work, items, self.dask)
+            return _on_dask(work, items, self.dask, self.warn)
         if self.processes > 1:
             return _in_processes(work, items, self.processes)
         return ((item, _outcome(partial(work, item))) for item in items)
@@ -60,7 +61,7 @@ def _in_processes(
 
 
 def _on_dask(
-    work: Callable[[Item], Value], items: Sequence[Item], address: str
+    work: Callable[[Item], Value], items: Sequence[Item], address: str, warn: Callable[[str], None]
 ) -> Outcomes[Item, Value]:
     distributed = import_extra("distributed", extra="dask")
     try:

@@ -6,14 +6,14 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from modetrack.cli.feeding import Feed, Job
-from modetrack.cli.modal_table import MODES, SHAPES, write_table
-from modetrack.cli.outputs import replacing
-from modetrack.cli.spreading import Spread
-from modetrack.cli.summary import Summary
-from modetrack.cli.tables import HEADERS, PREDICTIONS, ResultTables
-from modetrack.cli.terminal import describe_roles
 from modetrack.pipeline import Pipeline
+from modetrack.replay.feeding import Feed, Job
+from modetrack.replay.modal_table import MODES, SHAPES, write_table
+from modetrack.replay.outputs import replacing
+from modetrack.replay.spreading import Spread
+from modetrack.replay.summary import Summary
+from modetrack.replay.tables import HEADERS, PREDICTIONS, ResultTables
+from modetrack.stage import describe_roles
 from modetrack.web.report import Report
 from modetrack_sources.errors import InputError
 from modetrack_sources.files.sample import as_archive

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from modetrack.cli.feeding import Job
-from modetrack.cli.replaying import replay_job
-from modetrack.cli.spreading import Spread
-from modetrack.cli.summary import Summary
+from modetrack.replay.feeding import Job
+from modetrack.replay.record import replay_job
+from modetrack.replay.spreading import Spread
+from modetrack.replay.summary import Summary
 from modetrack_sources.errors import InputError
 
 SUMMARY = "summary.csv"

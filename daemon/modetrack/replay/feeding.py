@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from operator import itemgetter
 from pathlib import Path
 
-from modetrack.cli.campaign import Campaign
-from modetrack.cli.spreading import Spread
-from modetrack.cli.summary import Summary
-from modetrack.cli.weather import read_station
 from modetrack.pbp import Model
 from modetrack.pipeline import Pipeline
+from modetrack.replay.campaign import Campaign
+from modetrack.replay.spreading import Spread
+from modetrack.replay.summary import Summary
+from modetrack.replay.weather import read_station
 from modetrack.results import Event, Modes, Result, Trend
 from modetrack.settings import StreamSettings
 from modetrack_sources.block import Block

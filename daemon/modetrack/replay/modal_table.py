@@ -5,7 +5,7 @@ import math
 from collections.abc import Sequence
 from pathlib import Path
 
-from modetrack.cli.tables import figure, open_csv, safe_text
+from modetrack.replay.tables import figure, open_csv, safe_text
 from modetrack.results import TableMode
 from modetrack.web.table import FIGURES
 
