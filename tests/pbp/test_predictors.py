@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from modetrack import pbp
-from modetrack.pbp import descent, kernel, paper, training
-from modetrack.pbp.recurrence import Trace
+from modetrack.pbp import kernel, paper, training
+from modetrack.pbp.predictors.force import descent
+from modetrack.pbp.predictors.force.recurrence import Trace
 from modetrack.stage import Layout
 from modetrack_sources.errors import InputError
 

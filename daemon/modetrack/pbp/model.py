@@ -12,11 +12,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from modetrack.pbp.horizon import HorizonPredictor
 from modetrack.pbp.novelty import STRAY_SHARE, InputRange
-from modetrack.pbp.paper import PaperPredictor
-from modetrack.pbp.resonators import ResonatorPredictor
-from modetrack.pbp.scoring import Predictor, score
+from modetrack.pbp.predictors import Predictor
+from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
+from modetrack.pbp.predictors.paper import PaperPredictor
+from modetrack.pbp.predictors.past import HorizonPredictor
+from modetrack.pbp.scoring import score
 from modetrack.pbp.validation import Validation
 from modetrack.stage import Checkpoint, Layout
 from modetrack_sources.block import Floats

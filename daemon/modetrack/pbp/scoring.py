@@ -2,29 +2,12 @@
 
 from dataclasses import dataclass
 from math import exp, log
-from typing import ClassVar, Protocol
 
 import numpy as np
 
 from modetrack_sources.block import Floats
 
 LEAST_KNOWN = 0.25  # of a window's samples, for a channel to be scored in it
-
-
-class Predictor(Protocol):
-    """A frozen dataclass of arrays and counts, which is all that a model file stores."""
-
-    method: ClassVar[str]
-
-    @property
-    def memory(self) -> int:
-        """How many past samples the state depends on."""
-
-    def start(self) -> Floats:
-        """The state before the first sample."""
-
-    def predict(self, inputs: Floats, state: Floats) -> Floats:
-        """The (time, response) predictions for the instants of `inputs`. Advances `state`."""
 
 
 def window_length(rate_hz: float) -> int:

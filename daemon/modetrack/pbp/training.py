@@ -6,13 +6,14 @@ from typing import Literal
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from modetrack.pbp import descent, linear, paper
-from modetrack.pbp.horizon import HorizonPredictor
 from modetrack.pbp.model import Model
 from modetrack.pbp.novelty import InputRange
+from modetrack.pbp.predictors import Predictor, paper
+from modetrack.pbp.predictors.force import descent, linear
+from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
+from modetrack.pbp.predictors.past import HorizonPredictor
 from modetrack.pbp.records import Progress, Record, TrainingSet
-from modetrack.pbp.resonators import ResonatorPredictor
-from modetrack.pbp.scoring import Predictor, window_length
+from modetrack.pbp.scoring import window_length
 from modetrack.pbp.validation import Validation, held_out_scores
 from modetrack.stage import Layout
 from modetrack_sources.errors import InputError

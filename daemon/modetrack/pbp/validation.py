@@ -6,8 +6,9 @@ from typing import Self
 import numpy as np
 
 from modetrack.pbp import kernel
+from modetrack.pbp.predictors import Predictor
 from modetrack.pbp.records import TooLittleDataError, TrainingSet, windows
-from modetrack.pbp.scoring import Doubt, Predictor, Score, score
+from modetrack.pbp.scoring import Doubt, Score, score
 from modetrack_sources.block import Floats
 
 KNOTS = 12  # levels at which the expected error is kept

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from modetrack.pbp.poles import LEAST_DAMPING, Complexes, Spectra
+from modetrack.pbp.predictors.force.poles import LEAST_DAMPING, Complexes, Spectra
+from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
 from modetrack.pbp.records import (
     Mask,
     Rows,
@@ -14,7 +15,6 @@ from modetrack.pbp.records import (
     centre_and_scale,
     spread_rows,
 )
-from modetrack.pbp.resonators import ResonatorPredictor
 from modetrack_sources.block import Floats
 
 RIDGES = (1e-3, 1e-5, 1e-7)  # of a resonator's power; the first is taken unless another is better

@@ -18,8 +18,8 @@ from typing import ClassVar
 import numpy as np
 
 from modetrack.pbp import kernel
-from modetrack.pbp.poles import Complexes
-from modetrack.pbp.recurrence import Singles, Trace, Weights, flat, forward
+from modetrack.pbp.predictors.force.poles import Complexes
+from modetrack.pbp.predictors.force.recurrence import Singles, Trace, Weights, flat, forward
 from modetrack_sources.block import Floats
 
 STEPS_AT_ONCE = 2048
@@ -70,9 +70,10 @@ class ResonatorPredictor:
     def run(self, forces: Floats, trace: Trace) -> None:
         count = forces.shape[2]
         trace.drives[..., :count], trace.drives[..., count] = forces, 1
-        direct = self.sense[-count - 1 :].astype(np.float32)
-        np.matmul(flat(trace.drives)[:, : count + 1], direct, out=flat(trace.coordinates))
-        forward(self.weights, trace)
+        for c, points in enumerate(trace.points):
+            direct = self.sense[-count - 1 :, c::2].astype(np.float32)
+            np.matmul(flat(trace.drives)[:, : count + 1], direct, out=flat(points))
+        forward(self.weights.for_lanes(forces.shape[1]), trace)
 
     def read(self, trace: Trace) -> Singles:
         """The responses in deviations, (time, lane, response)."""
@@ -83,26 +84,17 @@ class ResonatorPredictor:
 
     @cached_property
     def weights(self) -> Weights:
+        joints, states = len(self.values), 2 * len(self.poles)
         slopes, intercepts = kernel.exponents(self.particles, self.degree)
         # Coordinates run from -1 to 1 here, and the constant keeps the exponents near zero.
         intercepts += slopes.sum(axis=2) / 2 + self.degree * np.log(2) * slopes.shape[2]
-        values = self.values[..., None]
         parts = (
-            [self.poles.real, self.poles.imag],
-            self.entry,
-            self.sense[: 2 * len(self.poles)],
-            _block_diagonal(slopes.mT / 2),
-            intercepts.ravel(),
-            np.hstack([_block_diagonal(values), _block_diagonal(np.ones_like(values))]),
+            *(self.poles.real, self.poles.imag, self.entry),
+            self.sense[:states].reshape(states, joints, 2).transpose(2, 0, 1),
+            *(slopes.transpose(1, 2, 0) / 2, intercepts.T, self.values.T),
         )
-        weights = Weights(*(np.array(part, np.float32, order="C") for part in parts))
         # The compiled loop trusts these.
-        drives, states = len(self.force_scale) + 1 + len(values), 2 * len(self.poles)
-        if self.entry.shape != (drives, states) or self.values.shape != intercepts.shape:
+        drives, particles = len(self.force_scale) + 1 + joints, (*self.values.shape, 2)
+        if self.entry.shape != (drives, states) or self.particles.shape != particles:
             raise ValueError("the arrays do not belong together")
-        return weights
-
-
-def _block_diagonal(blocks: Floats) -> Floats:
-    count, rows, columns = blocks.shape
-    return np.einsum("ij,irc->irjc", np.eye(count), blocks).reshape(count * rows, count * columns)  # type: ignore[no-any-return]
+        return Weights(*(np.array(part, np.float32, order="C") for part in parts))

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from modetrack.pbp.linear import ringing
-from modetrack.pbp.optimiser import Optimiser
-from modetrack.pbp.poles import LEAST_DAMPING
+from modetrack.pbp.predictors.force.linear import ringing
+from modetrack.pbp.predictors.force.optimiser import Optimiser
+from modetrack.pbp.predictors.force.poles import LEAST_DAMPING
+from modetrack.pbp.predictors.force.recurrence import Singles, Trace, backward, flat
+from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
 from modetrack.pbp.records import Progress, TrainingSet
-from modetrack.pbp.recurrence import Singles, Trace, backward, flat
-from modetrack.pbp.resonators import ResonatorPredictor
 from modetrack_sources.block import Floats
 
 # For each joint. Many small joints learn faster than a few large ones; two coordinates can stand
@@ -96,21 +96,25 @@ def gradient(
     readout, size = predictor.readout.astype(np.float32), states.shape[1]
     np.matmul(errors, readout[:size].T, out=flat(slopes.states[:-1]))
     np.matmul(errors, readout[size:].T, out=flat(slopes.drives))
-    by_cos, by_sin = backward(predictor.weights, trace, slopes)
-    by_exponent = (by_cos - 1j * by_sin) * predictor.poles
-    joints, by_point = len(predictor.values), flat(slopes.coordinates)
-    by_values = flat(trace.kernels).T @ flat(slopes.sums)[:, :joints]
-    by_log = flat(slopes.kernels)
-    by_slopes = (by_log.T @ flat(trace.coordinates)).reshape(joints, -1, joints, COORDINATES)
-    by_intercepts = (np.ones(len(by_log), np.float32) @ by_log).reshape(joints, -1, 1)
-    by_logits = np.einsum("jpjc->jpc", by_slopes) - by_intercepts * (2 * predictor.particles - 1)
+    joints, lanes = len(predictor.values), trace.drives.shape[1]
+    by = backward(predictor.weights.for_lanes(lanes), trace, slopes)
+    by_exponent = (by.cos - 1j * by.sin) * predictor.poles
+    by_slopes, by_intercepts, by_values = (
+        np.moveaxis(part.reshape(*part.shape[:-1], lanes, joints).sum(axis=-2), -1, 0)
+        for part in (by.slopes, by.intercepts, by.values)
+    )
+    by_logits = by_slopes - by_intercepts[..., None] * (2 * predictor.particles - 1)
+    by_sense = [
+        np.vstack([states.T @ by_point, drives[:, :-joints].T @ by_point])
+        for by_point in map(flat, slopes.points)
+    ]
     parts = {
         "particles": predictor.degree / 2 * by_logits.reshape(joints, -1),
         "poles": np.column_stack([-by_exponent.real, -by_exponent.imag]),
         "entry": drives.T @ flat(slopes.states[1:]),
-        "sense": np.vstack([states.T @ by_point, drives[:, :-joints].T @ by_point]),
+        "sense": np.stack(by_sense, axis=2).reshape(predictor.sense.shape),
         "readout": np.vstack([states.T @ errors, drives.T @ errors]),
-        "values": np.einsum("jpj->jp", by_values.reshape(joints, -1, joints)),
+        "values": by_values,
     }
     return {name: part.astype(float) for name, part in parts.items()}
 

@@ -1,0 +1,1 @@
+"""Predict the responses from the forces alone."""
