@@ -6,6 +6,11 @@ global:
 rule_files:
   - rules.yml
 
+alerting:
+  alertmanagers:
+    - static_configs:
+        - targets: ["127.0.0.1:9093"] # run on alertmanager.yml
+
 scrape_configs:
   - job_name: modetrack # the rules and the Grafana dashboard look for this name
     static_configs:

@@ -5,7 +5,7 @@ import os
 import re
 import tomllib
 from pathlib import Path
-from typing import Annotated, Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -61,6 +61,7 @@ class Service(Section):
     silent_after_s: Positive = 10.0
     history_mb: Annotated[Megabytes, Field(ge=16)] = 2000
     recording_mb: Megabytes = 5000
+    webhook_file: Place | None = None  # it holds the address, which is often a secret
 
 
 class Security(Section):
@@ -80,7 +81,7 @@ class Stream(StreamSettings):
     """A pipeline's settings, and what the service does around that pipeline."""
 
     model: Place | None = None
-    record: bool = False
+    record: Literal["events", True, False] = "events"
     context_stream: StreamName | None = None  # it has only context, by its own clock
 
 

@@ -27,6 +27,7 @@ from modetrack.service.stations import Stations
 from modetrack.service.storage import Storage
 from modetrack.service.stream import Stream
 from modetrack.service.systemd import Signals, notify
+from modetrack.service.webhook import Webhook
 from modetrack.web import Board, routes
 from modetrack_sources import wire
 from modetrack_sources.errors import InputError
@@ -78,7 +79,9 @@ class Daemon:
         self._log = LimitedLog(lines=1)
         self._board = Board()
         self._tables = ModalTables(self._board)
-        self._metrics = Metrics(self._streams, self._board, storage)
+        self._webhook = Webhook()
+        self._webhook.direct(setup.credentials.webhook_url)
+        self._metrics = Metrics(self._streams, self._board, storage, self._webhook)
         self._metrics.subscriptions.set_function(lambda: len(sockets.subscriptions))
         # Known streams are listed at once, so that one which never comes back shows as silent.
         for name in setup.config.streams:
@@ -182,6 +185,7 @@ class Daemon:
 
     def _pass_on(self, stream: Stream, results: Sequence[Result]) -> None:
         self._sockets.publish(stream.name, results)
+        self._webhook.tell(stream.name, results)
         self._board.update(stream.name, stream.pipeline.layout, results)
         self._board.set_alarms(stream.name, stream.alarms)
 
@@ -216,6 +220,8 @@ class Daemon:
         """Its checkpoint stays, so it can come back."""
         del self._streams[stream.name]
         self._board.forget(stream.name)
+        self._webhook.forget(stream.name)
+        self._storage.recordings.forget(stream.name)
 
     def _tend(self) -> None:
         now_s = time.monotonic()
@@ -283,6 +289,7 @@ class Daemon:
             self._setup, self._stations.names = setup, setup.config.context_streams()
             self._sockets.credentials = setup.credentials
             self._server.token = setup.credentials.token
+            self._webhook.direct(setup.credentials.webhook_url)
             self._storage.set_caps(setup.config.service)
             for stream in self._streams.values():
                 self._pass_on(stream, stream.reconfigure(setup))
@@ -302,5 +309,6 @@ class Daemon:
         for stream in self._streams.values():
             self._pass_on(stream, stream.finish())
         self._stations.save()
+        self._webhook.close()
         if self._ready:
             log.warning("stopped_with_backlog", streams=[stream.name for stream in self._ready])

@@ -9,6 +9,7 @@ from prometheus_client.registry import Collector
 
 from modetrack.service.storage import Storage
 from modetrack.service.stream import Stream
+from modetrack.service.webhook import OUTCOMES, Webhook
 from modetrack.web import Board
 from modetrack.web.latest import Latest
 from modetrack_sources import wire
@@ -55,6 +56,7 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
     "history_bytes": ((), "Size of the history."),
     "history_dropped_rows_total": ((), "Rows that a failing disk kept out of the history."),
     "state_free_bytes": ((), "Free space on the state folder's disk."),
+    "webhook_posts_total": (("outcome",), "Posts to the webhook."),
 }
 
 Sample = tuple[str, tuple[str, ...], float | None]
@@ -63,7 +65,10 @@ Sample = tuple[str, tuple[str, ...], float | None]
 class Metrics(Collector):
     """The loop updates the attributes; the HTTP thread collects, copying what the loop changes."""
 
-    def __init__(self, streams: Mapping[str, Stream], board: Board, storage: Storage) -> None:
+    def __init__(
+        self, streams: Mapping[str, Stream], board: Board, storage: Storage, webhook: Webhook
+    ) -> None:
+        self._webhook = webhook
         self._streams, self._board, self._storage = streams, board, storage
         self.registry = registry = CollectorRegistry()
         registry.register(self)
@@ -112,6 +117,8 @@ class Metrics(Collector):
         yield "history_bytes", (), self._storage.history.size_bytes
         yield "history_dropped_rows_total", (), self._storage.history.dropped_rows
         yield "state_free_bytes", (), self._storage.free_bytes()
+        for outcome in OUTCOMES:
+            yield "webhook_posts_total", (outcome,), self._webhook.outcomes[outcome]
         for stream in streams:
             yield from _flow(stream)
             yield from _structure(stream, postings.get(stream.name) or Latest())

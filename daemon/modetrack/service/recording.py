@@ -5,20 +5,27 @@ import os
 import time
 import uuid
 from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from math import inf
 from pathlib import Path
 
 import numpy as np
 
 from modetrack.conditioning.continuity import Stretch
 from modetrack.service.logs import log
-from modetrack.service.state import RECORDINGS, file_name
+from modetrack.service.recent import Recent
+from modetrack.service.state import RECENT, RECORDINGS, file_name
 
 FILES_PER_CAP = 10  # for each stream, so deleting the oldest file costs it a tenth at most
 MAX_FILE_BYTES = 50_000_000
 MAX_GROUPS = 1000
 IDLE_S = 60.0  # with nothing to record for this long, an old failure is no longer a problem
+RECENT_SHARE = 0.25  # of the cap, for recent samples that do not fit in memory
+# Of an event's past, in one `write`. An alarm waits for that before it is saved and published.
+CATCH_UP_BYTES = 4_000_000
 OUR_FILES = f"*/{'[0-9]' * 8}-*Z.tdms"
 
 
@@ -36,7 +43,7 @@ class _File:
 
 
 class Recordings:
-    """`add` only queues, so one thread may add while another writes."""
+    """All but `write` and `sync` only queue, so one thread may add while another writes."""
 
     def __init__(self, state: Path, *, max_bytes: int) -> None:
         self.max_bytes = max_bytes
@@ -45,7 +52,9 @@ class Recordings:
         self._failed_s = 0.0
         self._unsynced: set[Path] = set()
         self._folder = state / RECORDINGS
-        self._queue: deque[tuple[str, str, Stretch]] = deque()
+        self._queue: deque[tuple[Callable[[], None], int]] = deque()  # each with its bytes
+        self._recent = Recent(state / RECENT)
+        self._appends = 0
         self._open: dict[str, _File] = {}
         found = sorted(self._folder.glob(OUR_FILES), key=_number)
         self._sizes = {path: path.stat().st_size for path in found}  # oldest first
@@ -58,22 +67,39 @@ class Recordings:
         return uuid.uuid4().hex
 
     def add(self, stream: str, count: str, stretch: Stretch) -> None:
-        self._queue.append((stream, count, stretch))
+        self._queue.append((partial(self._hold, stream, count, stretch), 0))
 
-    def write(self) -> None:
+    def offer(self, stream: str, count: str, stretch: Stretch) -> None:
+        """Add it only if the stream has an event within some minutes of it."""
+        step = partial(self._recent.add, stream, (count, stretch))
+        self._queue.append((step, stretch.block.samples.nbytes))
+
+    def note_event(self, stream: str) -> None:
+        self._queue.append((partial(self._recent.keep, stream), 0))
+
+    def forget(self, stream: str) -> None:
+        """Let go of what was only offered."""
+        self._queue.append((partial(self._recent.forget, stream), 0))
+
+    def write(self, *, everything: bool = False) -> None:
         """Write what was added. What a full disk refuses is a gap in the recording."""
         batch = [self._queue.popleft() for _ in range(len(self._queue))]
-        try:
-            for stream, count, stretch in batch:
-                self._hold(stream, count, stretch)
-            for file in self._open.values():
-                self._append(file)
-        except OSError as error:
-            self._fail(error)
-        else:
-            if self.problem and (batch or time.monotonic() - self._failed_s > IDLE_S):
-                log.info("recording_resumed")
-                self.problem = None
+        self._recent.max_disk_bytes = round(RECENT_SHARE * self.max_bytes)
+        most = inf if everything else CATCH_UP_BYTES + sum(size for _, size in batch)
+        before, losses = self._appends, self.losses
+        batch.append((partial(self._write_held, most), 0))
+        for step, _ in batch:
+            try:
+                step()
+            except OSError as error:
+                self._fail(error)
+        has_worked = self._appends > before or time.monotonic() - self._failed_s > IDLE_S
+        if self.problem and has_worked and self.losses == losses:
+            log.info("recording_resumed")
+            self.problem = None
+
+    def close(self) -> None:
+        self._recent.clear_disk()
 
     def sync(self) -> None:
         """Make what was written outlast a power cut."""
@@ -83,6 +109,21 @@ class Recordings:
                     os.fsync(file.fileno())
         except OSError as error:
             self._fail(error)
+
+    def _write_held(self, most: float) -> None:
+        for stream, counted, begins in self._recent.owed():
+            if begins and (earlier := self._open.pop(stream, None)):
+                self._append(earlier)
+            for count, stretch in counted:
+                self._hold(stream, count, stretch)
+                most -= stretch.block.samples.nbytes
+            self._append(self._open[stream])
+            if most <= 0:
+                break
+        for file in self._open.values():
+            self._append(file)
+        if self._recent.disk_bytes:
+            self._make_room(0)
 
     def _fail(self, error: OSError) -> None:
         self._open.clear()
@@ -131,9 +172,10 @@ class Recordings:
         file.size = self._sizes[file.path] = before + len(segment)
         self._total += len(segment)
         self._unsynced.add(file.path)
+        self._appends += 1
 
-    def _make_room(self, size: int, *, keep: Path) -> None:
-        while self._total + size > self.max_bytes:
+    def _make_room(self, size: int, *, keep: Path | None = None) -> None:
+        while self._total + self._recent.disk_bytes + size > self.max_bytes:
             if (oldest := next((path for path in self._sizes if path != keep), None)) is None:
                 return
             oldest.unlink(missing_ok=True)
@@ -143,7 +185,7 @@ class Recordings:
 
 def _segment(file: _File) -> bytes:
     """Take the held samples as one TDMS segment, which opens a group if they follow a gap."""
-    from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter  # few daemons record
+    from nptdms import ChannelObject, GroupObject, RootObject, TdmsWriter  # slow to import
 
     from modetrack_sources.files.tdms import RECORDING_FORMAT
 

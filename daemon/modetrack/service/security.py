@@ -7,6 +7,7 @@ import stat
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from zmq.auth.certs import create_certificates
 
@@ -24,15 +25,17 @@ class Credentials:
     key_pair: tuple[bytes, bytes] | None
     client_keys: frozenset[bytes]
     token: bytes | None
+    webhook_url: str | None
 
 
 def load_credentials(config: Config) -> Credentials:
     _refuse_exposure(config)
-    security = config.security
+    security, webhook_file = config.security, config.service.webhook_file
     return Credentials(
         curve.key_pair(_private(security.secret_key)) if security.secret_key else None,
         _client_keys(security.client_keys) if security.client_keys else frozenset(),
         _token(_private(security.http_token_file)) if security.http_token_file else None,
+        _webhook_url(webhook_file, security.trusted_network) if webhook_file else None,
     )
 
 
@@ -98,3 +101,23 @@ def _token(path: Path) -> bytes:
             f"The token in {path} is too short. Use {MIN_TOKEN_LENGTH} characters or more."
         )
     return token
+
+
+def _webhook_url(path: Path, trusted_network: bool) -> str:
+    if not path.is_file():
+        raise InputError("webhook_file names no file. Give it a file that holds the address.")
+    url = _private(path).read_text(encoding="utf-8-sig", errors="replace").strip()
+    try:
+        parts = urlsplit(url)
+        host = parts.netloc.rpartition("@")[2] + (":80" if parts.port is None else "")
+        is_safe = is_local(host) or parts.scheme == "https" or trusted_network
+        if not re.fullmatch(r"https?://[!-~]+", url):
+            raise ValueError
+    except (ValueError, InputError):  # its text may quote the address
+        raise InputError(f"{path} must hold one address that starts with https://.") from None
+    if not is_safe:
+        raise InputError(
+            f"The address in {path} is not encrypted. "
+            "Use https://, or else set trusted_network = true, under [security]."
+        )
+    return url

@@ -13,6 +13,7 @@ from filelock import FileLock, Timeout
 from modetrack_sources.errors import InputError
 
 CHECKPOINTS, CONTEXT, RECORDINGS, RELEARN = "checkpoints", "context", "recordings", "relearn"
+RECENT = "recent"
 WINDOWS_DEVICES = re.compile(r"con|prn|aux|nul|(com|lpt)[0-9]")
 
 

@@ -67,10 +67,10 @@ class Storage:
         except OSError:
             return 0
 
-    def write(self, *, history: bool = True) -> None:
+    def write(self, *, history: bool = True, everything: bool = False) -> None:
         with self._writing:
             self._written_s = time.monotonic()
-            self._try(self.recordings.write)
+            self._try(partial(self.recordings.write, everything=everything))
             if history:
                 self._write_checkpoints()
                 self._try(partial(self.stations.write, lambda: None))
@@ -81,7 +81,7 @@ class Storage:
 
     def sync(self, *, recording: bool) -> str | None:
         """Put all there is on the disk itself. Returns what keeps any of it off, if anything."""
-        self.write()
+        self.write(everything=True)
         with self._writing:
             self._try(self.history.sync)
             self._try(self.recordings.sync)
@@ -95,7 +95,8 @@ class Storage:
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        self.write()
+        self.write(everything=True)
+        self.recordings.close()
         self.history.close()
 
     def _write_checkpoints(self, only: str | None = None) -> None:

@@ -28,6 +28,7 @@ CHECKPOINT_EVERY_S = 8.0  # with the wait for the storage thread, under 10 s
 SAVED_AT_ONCE = frozenset(
     {"alarm", "alarm_updated", "alarm_cleared", "relearning", "checkpoint_unusable"}
 )
+RECORDED = frozenset({"alarm", "shaking"})
 REFUSALS = frozenset({"second_sender", "stray", "late"})  # events about samples never analysed
 RETRY_AFTER_S = 2.0  # a pipeline that keeps failing must not take the others' time
 MISSED_BLOCKS = 3  # a sender of long blocks is not silent between them
@@ -114,7 +115,7 @@ class Stream:
 
     def receipt(self, end: Message) -> str | None:
         """Store all there is. Returns why the run that `end` closes is not whole, if it is not."""
-        unstored = self._storage.sync(recording=self._section.record)
+        unstored = self._storage.sync(recording=self._section.record is True)
         problem = self._receipts.settle(end, self._storage.losses) or self._error or unstored
         if problem and end.block.run == self.pipeline.continuity.run:
             self.pipeline.continuity.expect_again()
@@ -178,6 +179,8 @@ class Stream:
 
     def _adopt(self, setup: Setup) -> None:
         self._section = setup.config.section(self.name)
+        if self._section.record != "events":
+            self._storage.recordings.forget(self.name)
         self._settings = setup.config.stream(self.name)
         self._model_file = setup.model_file(self.name)
 
@@ -216,7 +219,9 @@ class Stream:
                     self._receipts.spoil(whose, f"{item.detail}.")
                 continue
             self.samples += len(item.block.samples)
-            if self._section.record:
+            if self._section.record == "events":
+                self._storage.recordings.offer(self.name, self._count, item)
+            elif self._section.record:
                 self._storage.recordings.add(self.name, self._count, item)
             self._unsaved = True
             if not skip and self._is_loaded:
@@ -302,6 +307,8 @@ class Stream:
         for result in results:
             if isinstance(result, Event):
                 urgent |= result.kind in SAVED_AT_ONCE
+                if result.kind in RECORDED and not _is_repeat(result):
+                    self._storage.recordings.note_event(self.name)
                 damaged |= result.kind == "checkpoint_unusable"
                 if result.mode is not None and result.mode not in self.modes:
                     urgent |= self._meet(result.mode)
