@@ -10,7 +10,8 @@ demo: .venv/.run
 test: .venv/.dev
 	$(BIN)/pytest -n 2 --dist worksteal
 
-lint: .venv/.dev
+lint: .venv/.dev node_modules/.done
+	node_modules/.bin/eslint daemon/modetrack/web/static
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -36,6 +37,10 @@ installs: .venv/.dev
 
 .venv/.dev: .venv/.run
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@
+
+node_modules/.done: package.json
+	npm install --silent --no-package-lock --no-audit --no-fund --ignore-scripts
 	touch $@
 
 # Apart from .venv, since SysIdentPy needs an older numpy.

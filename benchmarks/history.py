@@ -13,6 +13,7 @@ from modetrack.settings import StreamSettings
 from modetrack.stage import Layout
 from modetrack.web import Board
 from modetrack.web.api import Api, encoded
+from modetrack.web.findings import Findings
 from modetrack.web.report import Report
 
 START_S = 1_800_000_000
@@ -101,7 +102,7 @@ def report(folder: Path) -> None:
         page, path = Report("bridge", StreamSettings()), folder / "report.html"
         adding = sum(cpu_s(page.add, LAYOUT, results_at(i + 5.0, 20)) for i in range(seconds))
         show(f"Report of {seconds} s: adding, per second of data", 1e3 * adding / seconds, "ms")
-        show(f"Report of {seconds} s: writing", 1e3 * cpu_s(page.write, path), "ms")
+        show(f"Report of {seconds} s: writing", 1e3 * cpu_s(page.write, path, Findings()), "ms")
         show(f"Report of {seconds} s: size", path.stat().st_size / 1e6, "MB")
 
 

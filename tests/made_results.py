@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from modetrack.correlation.shapes import ModalTable, largest_one
 from modetrack.results import (
     ChannelError,
     Errors,
@@ -36,6 +37,13 @@ def trend(time_s, *frequencies_hz, text="air", **fields):
 
 def table_mode(mode, hz, name=None):
     return TableMode(mode, hz, 0.002, 0.02, 0.001, hz - 0.1, hz + 0.1, 0.8, 0.25, (1, 0.5j), name)
+
+
+def modal_table(frequencies_hz, shapes, channels=None):
+    shapes = largest_one(np.array(shapes, complex))
+    rows = enumerate(zip(frequencies_hz, shapes.tolist(), strict=True), 1)
+    found = [replace(table_mode(n, float(hz)), shape=tuple(shape)) for n, (hz, shape) in rows]
+    return ModalTable("deck", channels or [f"a{n}" for n in range(shapes.shape[1])], found)
 
 
 def errors(time_s, relative_error, channel="deck"):

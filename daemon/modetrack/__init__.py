@@ -4,15 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from modetrack.analysis import analyse
     from modetrack.pipeline import Pipeline
     from modetrack_sources import Block, InputError, Publisher
 
-__all__ = ["Block", "InputError", "Pipeline", "Publisher"]
+__all__ = ["Block", "InputError", "Pipeline", "Publisher", "analyse"]
+_HOMES = {"Pipeline": "modetrack.pipeline", "analyse": "modetrack.analysis"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on use, so that `modetrack --help` and senders do not wait for the numerical stack.
     if name not in __all__:
         raise AttributeError(name)
-    home = "modetrack.pipeline" if name == "Pipeline" else "modetrack_sources"
-    return getattr(import_module(home), name)
+    return getattr(import_module(_HOMES.get(name, "modetrack_sources")), name)

@@ -82,6 +82,7 @@ class Stream(StreamSettings):
 
     model: Place | None = None
     record: Literal["events", True, False] = "events"
+    geometry: Place | None = None
     context_stream: StreamName | None = None  # it has only context, by its own clock
 
 

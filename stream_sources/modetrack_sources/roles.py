@@ -84,11 +84,15 @@ def speeds_among(
     return tuple(dict.fromkeys(chain(_found([asked] if asked else [], channels, "--rpm"), named)))
 
 
+def without_unit(channel: str) -> str:
+    return _UNIT_IN_NAME.sub("", channel)
+
+
 def _found(names: Sequence[str], channels: Sequence[str], asker: str) -> tuple[str, ...]:
     """`ACC01_z` finds `ACC01_z [g]`, unless it could mean another channel too."""
     meanings = defaultdict(list)
     for channel in channels if names else ():
-        meanings[_UNIT_IN_NAME.sub("", channel)].append(channel)
+        meanings[without_unit(channel)].append(channel)
     meanings.update((channel, [channel]) for channel in channels)
     for name in names:
         if len(meanings[name]) != 1:

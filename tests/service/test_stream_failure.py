@@ -1,4 +1,4 @@
-"""No input is known to break a pipeline, so here one is made to break."""
+"""One stream by itself. No input is known to break a pipeline, so here one is made to break."""
 
 import time
 from contextlib import closing
@@ -34,3 +34,14 @@ def test_a_pipeline_that_breaks_rests_then_resumes_from_its_checkpoint(
     assert "stream_recovered" in resumed
     assert "predictor_learned" not in resumed
     assert (stream.samples, stream.problem) == (10_000, None)
+
+
+def test_the_age_of_a_silence_outlasts_a_restart(tmp_path, bridge):
+    config, hour_ago_s = Config(service=Service(state=tmp_path)), time.time() - 3600
+    block = Block(bridge.samples[:50], bridge.rate_hz, bridge.channels, 0, time_s=hour_ago_s)
+    with closing(Storage(config.service)) as storage:
+        stream = Stream("s", Setup(config), storage)
+        stream.process(Arrival(Message("s", block, end=True), hour_ago_s, 0, 0), 0)
+    with closing(Storage(config.service)) as storage:
+        (restarted := Stream("s", Setup(config), storage)).start()
+    assert 3590 < restarted.age_s < 3700

@@ -86,6 +86,8 @@ def test_a_folder_gives_one_dated_row_for_each_mode_and_file_in_whatever_order_d
     assert read_h == pytest.approx([-0.75] * len(trend))
     bad = [event["detail"] for event in events if event["kind"] == "bad_file"]
     assert len(bad) == 2 and "of the same time" in bad[0] and "cut.npz" in bad[1]
+    dates = [event["date"][:13] for event in events if event["kind"] == "bad_file"]
+    assert dates[0] == paths[3].name[2:15].replace("_", "T")
     assert len(rows(folder / "out/modes.csv")) == len(HZ)
 
     files, settings = tuple(listed([folder / "*.npz"])), StreamSettings(baseline_s="1d")
@@ -122,6 +124,8 @@ def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path)
                 sender.send_signal(signal.SIGTERM)
             assert first.name not in sender.stdout.read().decode()
         assert daemon.metric("modetrack_samples_total", stream="deck") == 2 * ROWS
+        table = wait_for(lambda: json.loads(daemon.get("/api/latest?stream=deck")[1])["table"])
+        assert table["span_s"] is None and min(mode["seen"] for mode in table["modes"]) > 0.4
     export_stream(HistoryReader(daemon.state), "deck", 0, np.inf, tmp_path / "out")
     assert_right(trend := rows(tmp_path / "out/trend.csv"), 6, FIRST_S)
     assert [float(trend[n]["'=wind"]) for n in (4, -1)] == [3.25, 19.25]

@@ -5,12 +5,14 @@ import json
 import os
 import pty
 import subprocess
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
 from distributed import LocalCluster
 
 from made_results import table_mode
+from modetrack.correlation.shapes import ModalTable
 from modetrack.replay.feeding import Job
 from modetrack.replay.modal_table import write_table
 from modetrack.replay.separate import folder_names, replay_each
@@ -23,7 +25,7 @@ SAMPLES = ringing(30)
 BAND = ("--band", 5, 30)
 MODES_HEADER = (
     "mode,name,frequency_hz,frequency_std_hz,damping_ratio,damping_std,"
-    "lowest_hz,highest_hz,seen,amplitude"
+    "lowest_hz,highest_hz,seen,amplitude,complexity"
 )
 
 
@@ -50,7 +52,12 @@ def whole(tmp_path_factory):
 def test_replay_writes_its_tables_and_says_what_it_found(whole):
     folder, _, said = whole
     names = {"tracks.csv", "errors.csv", "events.csv", "modes.csv", "shapes.csv", "report.html"}
-    assert {path.name for path in (folder / "out").glob("[!.]*")} == {*names, "trend.csv"}
+    assert {path.name for path in (folder / "out").glob("[!.]*")} == {
+        *names,
+        "trend.csv",
+        "backbone.csv",
+        "modes.uff",
+    }
     settled = [row for row in table(folder / "out/tracks.csv") if row["kind"] == "settled"]
     assert np.median([float(row["frequency_hz"]) for row in settled]) == pytest.approx(12, rel=0.02)
     (gap,) = (row for row in table(folder / "out/events.csv") if row["kind"] == "gap")
@@ -76,7 +83,7 @@ def test_the_modal_table_is_written_and_printed(whole):
 
 
 def test_names_in_the_tables_stay_text(tmp_path):
-    write_table([table_mode(3, 5.0, "=1+1")], ["@a", "b"], tmp_path)
+    write_table(ModalTable("", ["@a", "b"], [table_mode(3, 5.0, "=1+1")]), None, tmp_path)
     assert table(tmp_path / "modes.csv")[0]["name"] == "'=1+1"
     assert (tmp_path / "shapes.csv").read_text().split()[1:] == ["3,'@a,1,0", "3,b,0,0.5"]
 
@@ -86,7 +93,7 @@ def test_a_record_with_no_mode_gives_bare_headers_and_says_which_name_is_unused(
     done = replay(write_csv(tmp_path / "a.csv", noise(100)), "--out", tmp_path, "--config", config)
     assert (tmp_path / "modes.csv").read_text() == f"{MODES_HEADER}\n"
     assert (tmp_path / "shapes.csv").read_text() == "mode,channel,real,imag\n"
-    assert "No mode near 9 Hz took the name 'sway'." in done.stdout
+    assert "no mode near 9 Hz took the name 'sway'." in done.stdout
 
 
 def test_joined_parts_give_the_tracks_of_the_whole_despite_a_bad_file(whole, tmp_path):
@@ -144,7 +151,8 @@ def test_one_bad_file_does_not_lose_the_others(whole, tmp_path, in_parallel):
         found = [float(row["frequency_hz"]) for row in rows if row["file"] == str(file)]
         assert pytest.approx(true_hz, rel=0.02) in found
     assert [row["file"] for row in rows if row["problem"]] == [str(files[1])]
-    assert table(tmp_path / "out/a/modes.csv")[0].items() < rows[0].items()
+    assert table(tmp_path / "out/a/modes.csv")[0].items() < (rows[0] | {"complexity": ANY}).items()
+    assert '"folder":"b"' in (tmp_path / "out/index.html").read_text()
     assert 0 <= float(rows[0]["from_s"]) < float(rows[0]["to_s"]) <= 30.5
 
 

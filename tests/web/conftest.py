@@ -1,3 +1,4 @@
+from contextlib import contextmanager
 from urllib.parse import urlsplit
 
 import pytest
@@ -15,8 +16,8 @@ def browser():
         yield playwright.chromium.launch(executable_path=path, args=["--disable-gpu"])
 
 
-@pytest.fixture
-def page(browser):
+@contextmanager
+def watched_page(browser):
     """Fails the test if a script throws, or the page breaks its policy or asks another host."""
     # A zone away from UTC, so that a slip between the two shows.
     with browser.new_context(timezone_id="Asia/Kolkata") as context:
@@ -36,3 +37,16 @@ def page(browser):
         opened.on("request", asked)
         yield opened
         assert faults == []
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def shared_page(browser):
+    """Loading Plotly takes a second, so tests that only look share one page."""
+    with watched_page(browser) as opened:
+        yield opened

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from made_results import START_S, errors, modes, spectrum, table_mode
+from made_results import START_S, errors, modal_table, modes, spectrum
 from modetrack.results import Event, Prediction
 from modetrack.service.history import History, HistoryReader
 from modetrack.stage import Layout
@@ -47,12 +47,22 @@ def test_alarms_and_faults_are_listed_until_they_end(api, board):
 def test_values_of_the_old_channels_go_when_the_channels_change_but_not_their_alarms(api, board):
     board.update("a", LAYOUT, [modes(0.0, 5.0, kind="live"), errors(0.0, 0.1), prediction(0, 9)])
     board.update("a", LAYOUT, [Event(0, 0, "alarm", "", None, "tip")])
-    board.set_table("a", [table_mode(1, 5.0)], 0.0)
+    board.set_table("a", modal_table([5.0], [[1, 0.5]]), 0.0, 3600)
     board.update("a", Layout(50.0, ("other",)), [])
     latest = api.latest({"stream": "a"})
     assert len(latest["alarms"]) == 1
     assert (latest["modes"], latest["errors"], latest["prediction"]) == ([], None, None)
     assert latest["table"] is None
+    assert api.modes({"stream": "a"})["modes"] == []
+
+
+def test_a_faulty_sensor_is_missing_from_the_shapes_and_a_strong_event_stays_on_show(api, board):
+    shaking = [Event(1, 1, "shaking", "strong"), Event(1, 1, "shaking", "it fell", 1)]
+    board.update("a", LAYOUT, [*shaking, *[Event(2, 2, "sensor_fault", "", None, "tip")] * 99])
+    board.set_table("a", modal_table([5.0], [[0.5, 1]], LAYOUT.responses), 0.0, 3600)
+    assert api.modes({"stream": "a"})["modes"][0]["shape"] == [1, None]
+    (shown,) = api.latest({"stream": "a"})["shaking"]
+    assert (shown["detail"], shown["modes"][0]["detail"]) == ("strong", "it fell")
 
 
 def test_the_prediction_shown_is_the_newest_unbroken_stretch(api, board):

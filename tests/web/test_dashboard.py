@@ -22,6 +22,7 @@ CONFIG = """
 silent_after_s = 3
 [defaults]
 baseline_s = 120
+geometry = "geometry.csv"
 modes = [{name = "<i>wing</i> torsion", near_hz = 5}]
 """
 DAY_S = 86400
@@ -29,7 +30,10 @@ DAY_S = 86400
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    running = Daemon(tmp_path_factory.mktemp("daemon"), CONFIG)
+    folder = tmp_path_factory.mktemp("daemon")
+    rows = [f"{channel},{x},z,{CHANNELS[0]}" for x, channel in enumerate(CHANNELS)]
+    (folder / "geometry.csv").write_text("\n".join(["channel,x,direction,joined_to", *rows]))
+    running = Daemon(folder, CONFIG)
     with closing(History(running.state, max_bytes=10**8)) as history:
         for time_s in np.arange(START_S - 40 * DAY_S, START_S + 1, 600).tolist():
             history.add("last year", [modes(time_s, 3.0), spectrum(time_s, 3.0)])
@@ -66,8 +70,9 @@ def test_the_page_follows_a_stream_through_an_alarm_a_fault_a_silence_and_a_rest
         page.click(f".row:has-text({json.dumps(STREAM)})")
         keep_sending_until(torsion.locator(".value", has_text=re.compile(r"^(4\.9|5\.0)")))
         keep_sending_until(page.locator("#stream:not(:has([data-empty])) #tracks image"))
+        keep_sending_until(page.locator("#structure figure", has_text="<i>wing</i> torsion"))
         expect(page.locator("#name")).to_have_text(STREAM)
-        for part in ("sensors", "shapes", "channel"):
+        for part in ("sensors", "shapes-card", "channel"):
             expect(page.locator(f"#{part}")).to_contain_text("<script>")
         assert page.locator("main script, main img").count() == 0
 
@@ -85,6 +90,10 @@ def test_the_page_follows_a_stream_through_an_alarm_a_fault_a_silence_and_a_rest
     daemon.start()
     expect(page.locator("body:not(.offline) #connection")).to_contain_text("Connected")
     expect(page.locator("#events")).to_contain_text("Alarm")
+    page.click("text=All streams")
+    health = page.locator(".row.stale", has_text=STREAM).locator(".health")
+    expect(health).to_have_text(re.compile(r"Alarmsince 2\d\d\d-.*no samples for \d+"))
+    expect(health).to_have_css("filter", "none")
 
 
 def test_a_name_waits_for_its_mode_which_enters_the_table_and_is_held_in_a_lull(daemon, page):
@@ -139,6 +148,14 @@ def test_the_page_pans_back_through_a_month_and_returns(daemon, page):
         page.mouse.up()
     assert answer.value.json()["end_s"] == pytest.approx(START_S - 3.5 * DAY_S, abs=3600)
     expect(page.locator("#follow")).to_have_attribute("aria-pressed", "false")
+
+    page.fill("#day", "2026-12-24")
+    page.click(".tile")
+    page.reload()
+    expect(page.locator("#events")).to_contain_text("long ago")
+    expect(page.locator(".tile")).to_have_attribute("aria-pressed", "true")
+    expect(page.locator("#day")).to_have_value("2026-12-24")
+    assert plotted_span_s(page) == 7 * DAY_S
     with page.expect_response(re.compile("span=")):
         page.click("#follow")
 

@@ -5,10 +5,12 @@ from typing import Annotated, Any
 import typer
 
 from modetrack.cli.commands.check import check
+from modetrack.cli.commands.compare import compare
 from modetrack.cli.commands.demo import demo
 from modetrack.cli.commands.export import export
 from modetrack.cli.commands.inspect import inspect
 from modetrack.cli.commands.keys import keys
+from modetrack.cli.commands.merge import merge
 from modetrack.cli.commands.relearn import relearn
 from modetrack.cli.commands.replay import replay
 from modetrack.cli.commands.run import run
@@ -18,7 +20,7 @@ from modetrack.cli.exits import reporting_errors
 
 PANELS: dict[str, tuple[Any, ...]] = {
     "Start here": (demo,),
-    "Recorded files": (inspect, replay, train),
+    "Recorded files": (inspect, replay, compare, merge, train),
     "Live streams": (run, send, export, relearn),
     "Setting up": (check, keys),
 }

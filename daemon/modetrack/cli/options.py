@@ -1,12 +1,9 @@
 """Options that several commands share."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
-
-from modetrack_sources.errors import InputError
 
 Config = Annotated[Path | None, Option("--config", metavar="FILE", help="A settings file.")]
 ModelFile = Annotated[
@@ -41,21 +38,9 @@ Baseline = Annotated[
     Option("--baseline", metavar="TIME", help="How long it is healthy: seconds, 12h or 30d."),
 ]
 State = Annotated[Path | None, Option(metavar="DIR", help="The daemon's state folder.")]
-
-
-def check_out(
-    out: Path, outputs: list[Path], *, overwrite: bool, inputs: Iterable[Path] = ()
-) -> None:
-    """Refuse an `--out` that is no folder, or where `outputs` replace inputs, or files unasked."""
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is a file. Give --out a folder.")
-    read = {
-        (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, inputs))
-    }
-    for existing in filter(Path.exists, outputs):
-        if (existing.stat().st_dev, existing.stat().st_ino) in read:
-            raise InputError(
-                f"The results would replace the input {existing}. Choose another --out."
-            )
-        if not overwrite:
-            raise InputError(f"{existing} exists. Pass --overwrite, or choose another --out.")
+Out = Annotated[Path, Option("--out", metavar="DIR", help="The folder for the results.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results.")]
+GeometryFile = Annotated[
+    Path | None,
+    Option("--geometry", metavar="FILE", help="Each channel's position and direction."),
+]

@@ -18,6 +18,7 @@ from modetrack.settings import StreamSettings
 from modetrack.stage import Layout, Segment, check_size
 from modetrack.tracking.burst import Burst, Bursts
 from modetrack_sources.errors import InputError
+from modetrack_sources.files.listing import date_in_name
 from modetrack_sources.files.sample import Sample, open_dated
 
 BATCH, FEWEST_BATCHES = 16, 64  # files in one task
@@ -49,12 +50,13 @@ class Campaign:
     def in_order(
         self, spread: Spread, folder: Path, on_progress: Callable[[float], None]
     ) -> Iterator[Identified]:
-        """Files that could not be read come last. Bursts have the time from `first_s`."""
+        """Files of no known date come last. Bursts have the time from `first_s`."""
         size = min(BATCH, 1 + len(self._files) // FEWEST_BATCHES)
         batches = [tuple(self._files[n : n + size]) for n in range(0, len(self._files), size)]
         work = partial(
             identify_all, layout=self.layout, settings=self._settings, rate_hz=self._rate_hz
         )
+        starts_s: dict[Path, float] = {}
         with tempfile.TemporaryFile(dir=folder) as spool:
             while batches:
                 again: list[tuple[Path, ...]] = []
@@ -65,24 +67,42 @@ class Campaign:
                     if isinstance(outcome, Exception):
                         outcome = [Identified(paths[0], problem=f"{paths[0]} failed: {outcome!r}")]
                     for one in outcome:
+                        if one.problem:
+                            one.start_s = one.stop_s = date_in_name(one.path) or np.inf
+                        else:
+                            starts_s[one.path] = one.start_s
                         # Of two copies that start together, the longer comes first and is kept.
                         self._places.append((one.start_s, -one.stop_s, str(one.path), spool.tell()))
                         self.notes.update(one.notes)
                         pickle.dump(one, spool)
                     on_progress(0.9 * len(self._places) / len(self._files))
                 batches = again
-            self._places.sort()
-            self.first_s, last = self._places[0][0], None
-            for number, (*_, place) in enumerate(self._places, 1):
+            guessed_s = _between_neighbours(self._files, starts_s)
+            self._places = sorted(
+                (start_s if start_s < np.inf else guessed_s.get(name, np.inf), stop_s, name, place)
+                for start_s, stop_s, name, place in self._places
+            )
+            self.first_s, last = min(starts_s.values(), default=np.inf), None
+            for number, (start_s, *_, place) in enumerate(self._places, 1):
                 spool.seek(place)
-                one = pickle.load(spool)
-                if last and one.start_s < (last.start_s + last.stop_s) / 2:
+                one = replace(pickle.load(spool), start_s=start_s)
+                if last and not one.problem and one.start_s < (last.start_s + last.stop_s) / 2:
                     problem = f"{one.path} is of the same time as {last.path}, and is left out."
                     one = Identified(one.path, one.start_s, problem=problem)
                 last = last if one.problem else one
                 bursts = [_from(self.first_s, burst) for burst in one.bursts]
                 yield replace(one, bursts=bursts)
                 on_progress(0.9 + 0.1 * number / len(self._places))
+
+
+def _between_neighbours(files: Sequence[Path], starts_s: dict[Path, float]) -> dict[str, float]:
+    """If the files that were read are listed by date, that roughly dates the others."""
+    places = [place for place, path in enumerate(files) if path in starts_s]
+    dates_s = [starts_s[files[place]] for place in places]
+    if not places or dates_s != sorted(dates_s):
+        return {}
+    guessed_s = np.interp(range(len(files)), places, dates_s).tolist()
+    return {str(path): s for path, s in zip(files, guessed_s, strict=True) if path not in starts_s}
 
 
 def identify_all(

@@ -1,25 +1,30 @@
 """Feed the files of one record to a pipeline, as a stream or as an archive."""
 
 from bisect import bisect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from math import inf
 from operator import itemgetter
 from pathlib import Path
 
+from modetrack.geometry import Geometry
 from modetrack.pbp import Model
 from modetrack.pipeline import Pipeline
 from modetrack.replay.campaign import Campaign
+from modetrack.replay.evidence import SingularValues
 from modetrack.replay.spreading import Spread
 from modetrack.replay.summary import Summary
-from modetrack.replay.weather import read_station
+from modetrack.replay.weather import Weather
 from modetrack.results import Event, Modes, Result, Trend
 from modetrack.settings import StreamSettings
+from modetrack.stage import Layout
 from modetrack_sources.block import Block
 from modetrack_sources.errors import InputError
-from modetrack_sources.files import open_recording, records
+from modetrack_sources.files import Recording, records
 from modetrack_sources.files.join import Joiner
 from modetrack_sources.files.pacing import cut
-from modetrack_sources.files.sample import Sample, by_date
+from modetrack_sources.files.sample import Opener, Sample, as_archive, by_date, open_dated
 
 LISTED_FILES, NOTES = 50, 5
 BLOCK_ROWS = 8192  # bounds the results in hand, and moves the progress bar
@@ -35,6 +40,16 @@ class Job:
     rate_hz: float | None
     spare: tuple[Path, ...] = ()  # inputs that have the name of an output
     context_file: Path | None = None
+    geometry: Geometry | None = None
+    recording: Recording | None = None  # in place of a file, if the samples are in memory
+
+    @property
+    def name(self) -> str:
+        return name_of(self.files)
+
+
+def name_of(files: Sequence[Path]) -> str:
+    return files[0].name + (f" to {files[-1].name}" if files[1:] else "")
 
 
 class Feed:
@@ -46,39 +61,68 @@ class Feed:
         self._job, self._pipeline, self._summary = job, pipeline, summary
         self._on_progress = on_progress
         self._starts: list[tuple[float, str]] = []
+        self._opener = Opener(job.rate_hz)
+        self._weather = Weather(job.context_file) if job.context_file else None
         self.channels: tuple[str, ...] = ()
+        self.singular_values: SingularValues | None = None
+        self.example: Path | None = None  # the file of an archive that those are of
 
-    def archive(self, sample: Sample, spread: Spread, folder: Path) -> Iterator[list[Result]]:
-        job, used, now_s = self._job, 0, 0.0
+    def results(self, spread: Spread, folder: Path) -> Iterator[list[Result]]:
+        job, stated = self._job, self._job.settings.bursts
+        if job.recording and stated:
+            raise InputError("bursts=True is for dated files. Give their paths.")
+        may_be_archive = stated is not False and not job.model and (job.files[1:] or stated)
+        if may_be_archive and (sample := as_archive(job.files, self._opener, surely=bool(stated))):
+            return self._archive(sample, spread, folder)
+        return self._stream()
+
+    def _archive(self, sample: Sample, spread: Spread, folder: Path) -> Iterator[list[Result]]:
+        self._opener = Opener(self._job.rate_hz)  # lets go of the files that it looked at
+        job, used, now_s = self._job, [], 0.0
         self._check_band(job.files[0], sample.rate_hz)
-        if job.context_file:
-            read_station(job.context_file, 0.0)  # a fault in it should not wait for all the files
-        campaign, self.channels = (
-            Campaign(job.files, sample, job.settings, job.rate_hz),
-            sample.channels,
-        )
-        for one in campaign.in_order(spread, folder, self._on_progress):
-            if one.problem:
-                yield self._refuse(one.problem, now_s)
-                continue
-            if not used:
+        campaign = Campaign(job.files, sample, job.settings, job.rate_hz)
+        self.channels = sample.channels
+        self._check_geometry(campaign.layout)
+        for number, one in enumerate(campaign.in_order(spread, folder, self._on_progress)):
+            if not number and campaign.first_s < inf:
                 self._begin(campaign.first_s)
-            used, now_s = used + 1, one.bursts[-1].stop_s
+            if one.problem:
+                has_date = one.start_s < inf and campaign.first_s < inf
+                yield self._refuse(
+                    one.problem, one.start_s - campaign.first_s if has_date else now_s
+                )
+                continue
+            used.append(one.path)
+            self._summary.end_s = now_s = one.bursts[-1].stop_s
+            self._summary.samples += round((now_s - one.bursts[0].start_s) * sample.rate_hz)
             for burst in one.bursts:
                 results = self._pipeline.take_burst(burst, campaign.layout)
                 yield [r for r in results if not (isinstance(r, Modes) and r.kind == "live")]
         lines = self._summary.lines
-        lines.append(f"{used:,} files over {now_s / 86400:,.1f} days, each identified as a whole")
+        lines.append(
+            f"{len(used):,} files over {now_s / 86400:,.1f} days, each identified as a whole"
+        )
         lines.extend(f"  {n:,} of them: {note}" for note, n in campaign.notes.most_common(NOTES))
+        if used:
+            self._take_example(used[len(used) // 2], campaign.layout)
 
-    def stream(self) -> Iterator[list[Result]]:
+    def _take_example(self, path: Path, layout: Layout) -> None:
+        """Weather would blur the peaks of a mean over all the files."""
+        self.example = path
+        with suppress(InputError):  # it may have been moved since
+            recording = open_dated(path, self._job.rate_hz)
+            self.singular_values = SingularValues(replace(layout, rate_hz=recording.rate_hz))
+            for block in recording.blocks():
+                self.singular_values.add(block)
+
+    def _stream(self) -> Iterator[list[Result]]:
         job, joiner, lines = self._job, Joiner(), self._summary.lines
         parts = records(job.files, job.rate_hz)
         if parts[1:]:
-            parts = [(path,) for path in by_date(job.files, job.rate_hz)]
+            parts = [(path,) for path in by_date(job.files, self._opener)]
         for number, paths in enumerate(parts):
             try:
-                recording, samples, done = open_recording(paths, rate_hz=job.rate_hz), 0, 0.0
+                recording, samples, done = job.recording or self._opener.take(paths), 0, 0.0
                 self._check_band(paths[0], recording.rate_hz)
             except InputError as error:
                 yield self._skip(error, joiner, is_all=not parts[1:])
@@ -94,7 +138,7 @@ class Feed:
                     self._starts.append((block.index / block.rate_hz, paths[0].name))
                 for piece in cut(block, BLOCK_ROWS):
                     self.channels = piece.channels
-                    yield self._named(self._pipeline.process(piece))
+                    yield self._process(piece)
                     share = (piece.index + len(piece.samples) - block.index) / len(block.samples)
                     fraction = done + share * (recording.fraction_read - done)
                     self._on_progress((number + fraction) / len(parts))
@@ -108,6 +152,21 @@ class Feed:
             lines.append(f"and {len(parts) - LISTED_FILES:,} more files")
         yield self._named(self._pipeline.finish())
 
+    def _process(self, block: Block) -> list[Result]:
+        results, summary = self._pipeline.process(block), self._summary
+        if not self.singular_values and (layout := self._pipeline.layout):
+            self._check_geometry(layout)
+            self.singular_values = SingularValues(layout)
+        if self.singular_values:
+            self.singular_values.add(block)
+        summary.samples += len(block.samples)
+        summary.end_s = self._pipeline.continuity.time_s or 0.0
+        return self._named(results)
+
+    def _check_geometry(self, layout: Layout) -> None:
+        if self._job.geometry:
+            self._job.geometry.check(layout.responses, self.channels)
+
     def _named(self, results: list[Result]) -> list[Result]:
         """Each stretch of the trend gets the name of the file that holds its middle."""
         for place, result in enumerate(results):
@@ -118,8 +177,8 @@ class Feed:
 
     def _begin(self, epoch_s: float | None) -> None:
         self._summary.epoch_s, self._pipeline.epoch_s = epoch_s, epoch_s or 0.0
-        if self._job.context_file:
-            self._pipeline.station = read_station(self._job.context_file, epoch_s)
+        if self._weather:
+            self._pipeline.station = self._weather.station(epoch_s)
 
     def _check_band(self, path: Path, rate_hz: float) -> None:
         if (band_hz := self._job.settings.band_hz) and band_hz[0] >= rate_hz / 2:

@@ -3,16 +3,41 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
+from modetrack_sources.errors import InputError
 from modetrack_sources.files.listing import RESULTS_MARK
 
 DRAFT_PREFIX, DRAFT_LOCK = ".partial-", "modetrack.lock"
 LEDGER = RESULTS_MARK  # the size and time of each file that we last put here
+
+
+def check_out(
+    out: Path, outputs: list[Path], *, overwrite: bool, inputs: Iterable[Path] = ()
+) -> None:
+    """Refuse an `--out` that is no folder, or where `outputs` replace inputs, or files unasked."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    read = {
+        (status.st_dev, status.st_ino) for status in map(Path.stat, filter(Path.exists, inputs))
+    }
+    for existing in filter(Path.exists, outputs):
+        if (existing.stat().st_dev, existing.stat().st_ino) in read:
+            raise InputError(
+                f"The results would replace the input {existing}. Choose another --out."
+            )
+        if not overwrite:
+            raise InputError(f"{existing} exists. Pass --overwrite, or choose another --out.")
+
+
+def check_apart(out: Path, results: Iterable[Path]) -> None:
+    """Refuse to write among the results that are read, whose report would be lost."""
+    if out.exists() and any(map(out.samefile, results)):
+        raise InputError(f"{out} holds results that are read. Choose another --out.")
 
 
 @contextmanager

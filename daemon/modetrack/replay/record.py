@@ -6,20 +6,30 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from modetrack.correlation.shapes import ModalTable, with_missing
 from modetrack.pipeline import Pipeline
+from modetrack.replay.evidence import Rejections
 from modetrack.replay.feeding import Feed, Job
-from modetrack.replay.modal_table import MODES, SHAPES, write_table
+from modetrack.replay.modal_table import (
+    BACKBONE,
+    MODES,
+    REPORT,
+    SHAPES,
+    UFF,
+    write_backbone,
+    write_table,
+)
+from modetrack.replay.notices import notices, verdict
 from modetrack.replay.outputs import replacing
 from modetrack.replay.spreading import Spread
 from modetrack.replay.summary import Summary
 from modetrack.replay.tables import HEADERS, PREDICTIONS, ResultTables
 from modetrack.stage import describe_roles
+from modetrack.web.findings import Findings
 from modetrack.web.report import Report
 from modetrack_sources.errors import InputError
-from modetrack_sources.files.sample import as_archive
 
-REPORT = "report.html"
-OUTPUTS = (*HEADERS, MODES, SHAPES, PREDICTIONS, REPORT)
+OUTPUTS = (*HEADERS, MODES, SHAPES, UFF, BACKBONE, PREDICTIONS, REPORT)
 HERE = Spread()
 
 
@@ -51,22 +61,39 @@ def _replay(
     job: Job, folder: Path, summary: Summary, on_progress: Callable[[float], None], spread: Spread
 ) -> None:
     pipeline = Pipeline(job.settings, model=job.model)
-    report = Report(job.title, job.settings, notes=summary.lines)
-    stated, sample = job.settings.bursts, None
-    if stated is not False and not job.model and (job.files[1:] or stated):
-        sample = as_archive(job.files, job.rate_hz, surely=bool(stated))
+    report, rejections = Report(job.name, job.settings), Rejections()
     feed = Feed(job, pipeline, summary, on_progress)
     with ResultTables(folder, job.model.layout.responses if job.model else ()) as tables:
-        for results in feed.archive(sample, spread, folder) if sample else feed.stream():
-            tables.epoch_s = report.epoch_s = summary.epoch_s
+        for results in feed.results(spread, folder):
+            tables.epoch_s = summary.epoch_s
             tables.context = pipeline.layout.context if pipeline.layout else ()
             tables.add(results)
             summary.add(results)
+            rejections.add(results)
             report.add(pipeline.layout, results)
-    if pipeline.layout is None:
+    if (layout := pipeline.layout) is None:
         raise InputError("None of the files could be read, so nothing was written.")
-    summary.lines.extend(describe_roles(pipeline.layout, feed.channels))
-    summary.table, summary.unattached_names = pipeline.table(), pipeline.unattached_names()
-    write_table(summary.table, pipeline.layout.responses, folder)
-    report.is_archive, report.problems = bool(sample), summary.problems
-    report.write(folder / REPORT, summary.table, summary.unattached_names)
+    summary.roles = describe_roles(layout, feed.channels)
+    table = ModalTable(job.name, layout.responses, pipeline.table())
+    summary.table = table = with_missing(table, summary.faulty_channels())
+    summary.notices = notices(summary, job.settings, pipeline.unattached_names(), job.geometry)
+    summary.verdict = verdict(summary)
+    write_table(table, job.geometry, folder)
+    write_backbone(table, report.backbone, folder)
+    spectra = feed.singular_values
+    evidence = {
+        "singular_values": spectra and spectra.describe(job.settings.band_hz),
+        "file": feed.example and feed.example.name,
+        "rejected": rejections.describe(table.modes),
+    }
+    findings = Findings(
+        table,
+        "archive" if feed.example else "record",
+        summary.notices,
+        [*summary.lines, *(role for role in summary.roles if role.startswith("Not used"))],
+        summary.verdict,
+        evidence,
+        job.geometry,
+        summary.epoch_s,
+    )
+    report.write(folder / REPORT, findings)

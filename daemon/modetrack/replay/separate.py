@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from modetrack.replay.feeding import Job
+from modetrack.replay.index import INDEX, SUMMARY
 from modetrack.replay.record import replay_job
 from modetrack.replay.spreading import Spread
 from modetrack.replay.summary import Summary
 from modetrack_sources.errors import InputError
-
-SUMMARY = "summary.csv"
 
 
 def folder_names(files: Sequence[Path]) -> list[str]:
@@ -20,12 +19,12 @@ def folder_names(files: Sequence[Path]) -> list[str]:
         raise InputError("A file is given twice. Name each file once.")
     names = [path.stem.strip(".") or "_" for path in paths]
     for depth in range(1, max(len(path.parts) for path in paths)):
-        taken = Counter(name.casefold() for name in [*names, SUMMARY])
+        taken = Counter(name.casefold() for name in [*names, SUMMARY, INDEX])
         names = [
             "_".join(path.parts[1:][-depth:]) if taken[name.casefold()] > 1 else name
             for name, path in zip(names, paths, strict=True)
         ]
-    taken = Counter(name.casefold() for name in [*names, SUMMARY])
+    taken = Counter(name.casefold() for name in [*names, SUMMARY, INDEX])
     return [f"{n}_{i}" if taken[n.casefold()] > 1 else n for i, n in enumerate(names, 1)]
 
 

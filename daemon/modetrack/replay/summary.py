@@ -1,22 +1,29 @@
-"""What a replay found, in a few figures for each mode."""
+"""What a replay found, in a few figures."""
 
-import csv
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, deque
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
-from modetrack.replay.modal_table import csv_cells
-from modetrack.replay.tables import figure, open_csv, safe_text
-from modetrack.results import Errors, Event, Modes, Result, TableMode
-from modetrack.settings import NamedMode
+from modetrack.correlation.shapes import ModalTable
+from modetrack.results import Errors, Event, Modes, Result
+from modetrack.web.findings import Notice
 
-COLUMNS = (
-    "file,mode,name,frequency_hz,lowest_hz,highest_hz,damping_ratio,from_s,to_s,problem,"
-    "frequency_std_hz,damping_std,seen,amplitude"
-)
-SHOWN_ALARMS = 5
+KEPT_EVENTS = 200  # of each kind that is told, the newest
+LONG_OUTAGE = 0.1  # of the record
+TOLD = ("shaking", "unstable", "tone")
+
+
+@dataclass
+class Outage:
+    """A channel's faults."""
+
+    first: Event
+    since_s: float | None = None  # while it lasts
+    earlier_s: float = 0.0
+
+    def seconds(self, end_s: float) -> float:
+        return self.earlier_s + (0.0 if self.since_s is None else end_s - self.since_s)
 
 
 @dataclass
@@ -24,18 +31,28 @@ class Summary:
     """It is small, whatever the length of the record."""
 
     title: str
-    lines: list[str] = field(default_factory=list)  # what was read, and as what
+    lines: list[str] = field(default_factory=list)  # what was read
+    roles: list[str] = field(default_factory=list)  # and as what
     problems: list[str] = field(default_factory=list)
     exit_code: int = 0
     epoch_s: float | None = None  # the date of the first sample
-    table: list[TableMode] = field(default_factory=list)
-    unattached_names: list[NamedMode] = field(default_factory=list)
+    end_s: float = 0.0
+    samples: int = 0
+    lost_samples: int = 0
+    table: ModalTable = ModalTable("", (), ())  # noqa: RUF009
+    notices: list[Notice] = field(default_factory=list)
+    verdict: list[str] = field(default_factory=list)
     from_s: dict[int, float] = field(default_factory=dict)  # each mode's first settled value
     to_s: dict[int, float] = field(default_factory=dict)  # and its last
+    judged: set[int | None] = field(default_factory=set)  # the modes whose charts have begun
     events: Counter[str] = field(default_factory=Counter)
-    first_alarms: list[Event] = field(default_factory=list)
+    told: dict[str, deque[Event]] = field(
+        default_factory=lambda: {kind: deque(maxlen=KEPT_EVENTS) for kind in TOLD}
+    )
+    alarms: dict[tuple[int | None, str | None], Event] = field(default_factory=dict)  # still on
+    ended: deque[tuple[Event, Event]] = field(default_factory=lambda: deque(maxlen=KEPT_EVENTS))
+    outages: dict[str, Outage] = field(default_factory=dict)
     errors: dict[str, tuple[float, int]] = field(default_factory=dict)  # sum of squares, count
-    _places: dict[int | None, int] = field(default_factory=dict)  # of each mode's newest alarm
 
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
@@ -44,37 +61,41 @@ class Summary:
                     self.from_s.setdefault(mode.mode, result.time_s)
                     self.to_s[mode.mode] = result.time_s
             elif isinstance(result, Event):
-                self.events[result.kind] += 1
-                self._note_alarm(result)
+                self._add_event(result)
             elif isinstance(result, Errors):
                 for error in result.channels:
                     if math.isfinite(error.rmse):
                         squares, count = self.errors.get(error.channel, (0.0, 0))
                         self.errors[error.channel] = squares + error.rmse**2, count + 1
 
-    def _note_alarm(self, event: Event) -> None:
-        alarms = self.first_alarms
-        if event.kind == "alarm":
-            self._places[event.mode] = len(alarms)
-            alarms += [event] if len(alarms) < SHOWN_ALARMS else []
-        elif event.kind == "alarm_updated" and (n := self._places[event.mode]) < len(alarms):
-            alarms[n] = replace(alarms[n], detail=event.detail)
+    def faulty_channels(self) -> list[str]:
+        """Those that were out for so long that their part of a shape cannot be trusted."""
+        least_s = LONG_OUTAGE * self.end_s
+        return [c for c, outage in self.outages.items() if outage.seconds(self.end_s) > least_s]
 
     def fail(self, error: BaseException | str, exit_code: int) -> None:
         self.problems.append(str(error))
         self.exit_code = max(self.exit_code, exit_code)
 
-
-def write_archive(summaries: Sequence[Summary], path: Path) -> None:
-    with open_csv(path) as file:
-        writer = csv.DictWriter(file, COLUMNS.split(","), lineterminator="\n")
-        writer.writeheader()
-        for summary in summaries:
-            title = {"file": safe_text(summary.title)}
-            for mode in summary.table:
-                from_s, to_s = summary.from_s.get(mode.mode), summary.to_s.get(mode.mode)
-                times = {"from_s": figure(from_s), "to_s": figure(to_s)}
-                writer.writerow(title | csv_cells(mode) | times)
-            if not summary.table:
-                problem = safe_text(" ".join(summary.problems) or "No mode was found.")
-                writer.writerow(title | {"problem": problem})
+    def _add_event(self, event: Event) -> None:
+        self.events[event.kind] += 1
+        key, channel = (event.mode, event.channel), event.channel or ""
+        match event.kind:
+            case "alarm":
+                self.alarms.setdefault(key, event)
+            case "alarm_updated" if key in self.alarms:
+                self.alarms[key] = replace(self.alarms[key], detail=event.detail)
+            case "alarm_cleared" if key in self.alarms:
+                self.ended.append((self.alarms.pop(key), event))
+            case "baseline_learned":
+                self.judged.add(event.mode)
+            case "gap":
+                self.lost_samples += event.samples
+            case "sensor_fault":
+                if (outage := self.outages.setdefault(channel, Outage(event))).since_s is None:
+                    outage.since_s = event.time_s
+            case "sensor_recovered" if channel in self.outages:
+                outage = self.outages[channel]
+                outage.earlier_s, outage.since_s = outage.seconds(event.time_s), None
+            case kind if kind in TOLD:
+                self.told[kind].append(event)

@@ -29,6 +29,7 @@ PREDICTIONS = "predictions.csv"
 # Whatever the quotes say, some spreadsheets begin a cell after one of these, or after a semicolon.
 CELL_BREAKS = re.compile(r"[\x00-\x1f\x85\u2028\u2029]")
 FORMULA = re.compile(r'(^|;)(?=[\s"]*[=+\-@])')
+MARKED_FORMULA = re.compile(r"""(^|;)'(?=[\s"]*[=+\-@])""")
 
 
 @lru_cache(maxsize=4096)
@@ -37,12 +38,23 @@ def safe_text(text: str | None) -> str:
     return FORMULA.sub(r"\1'", CELL_BREAKS.sub(" ", text)) if text else ""
 
 
+@lru_cache(maxsize=4096)
+def original_text(cell: str) -> str:
+    """Without the marks that `safe_text` put in."""
+    return MARKED_FORMULA.sub(r"\1", cell)
+
+
 def figure(value: float | None) -> str:
     return "" if value is None or value != value else f"{value:.8g}"
 
 
 def open_csv(path: Path) -> TextIO:
     return path.open("w", encoding="utf-8", errors="replace", newline="")
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Iterable[object]]) -> None:
+    with open_csv(path) as file:
+        csv.writer(file, lineterminator="\n").writerows([header, *rows])
 
 
 class ResultTables:

@@ -199,6 +199,7 @@ class Daemon:
                     return None
                 self._forget(spare)
             stream = self._streams[name] = Stream(name, self._setup, self._storage, self._stations)
+            self._board.set_geometry(name, self._setup.geometry(name))
             self._pass_on(stream, stream.start())
         return self._streams[name]
 
@@ -237,7 +238,7 @@ class Daemon:
                 lag_s=stream.overload.lag_s,
                 slowdown=stream.overload.slowdown,
                 silent=stream.silent,
-                age_s=round(stream.idle_s, 1),
+                age_s=round(stream.age_s, 1),
                 problem=stream.problem,
             )
         for stream in self._spare_streams():
@@ -292,6 +293,7 @@ class Daemon:
             self._webhook.direct(setup.credentials.webhook_url)
             self._storage.set_caps(setup.config.service)
             for stream in self._streams.values():
+                self._board.set_geometry(stream.name, setup.geometry(stream.name))
                 self._pass_on(stream, stream.reconfigure(setup))
             self._metrics.reload_ok.set(1)
             log.info("reloaded")

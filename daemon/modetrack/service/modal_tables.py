@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from modetrack.correlation.shapes import ModalTable
 from modetrack.pipeline import Pipeline
 from modetrack.service.logs import LimitedLog
 from modetrack.service.stream import Stream
@@ -61,7 +62,11 @@ class ModalTables:
     def _post_table(self, stream: Stream, now_s: float) -> None:
         posted, pipeline, began_s = self._posted[stream], stream.pipeline, time.thread_time()
         try:
-            self._board.set_table(stream.name, pipeline.table(RECENT_S), pipeline.continuity.time_s)
+            # An hour of an archive is mostly pause, and may hold no file at all.
+            span_s = None if self._board.is_archive(stream.name) else RECENT_S
+            responses = posted.layout.responses if posted.layout else ()
+            table = ModalTable(stream.name, responses, pipeline.table(span_s or math.inf))
+            self._board.set_table(stream.name, table, pipeline.continuity.time_s, span_s)
         except Exception as error:  # it changes no state, so tracking can go on without it
             self._log.write("", logging.ERROR, "table_failed", stream=stream.name, exc_info=error)
         posted.tabled_s, posted.tabled_samples = now_s, stream.samples

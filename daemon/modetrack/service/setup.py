@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modetrack.config import Config
+from modetrack.geometry import Geometry, load_geometry
 from modetrack.service.security import Credentials, load_credentials
 from modetrack_sources.errors import InputError
 
@@ -34,6 +35,12 @@ class Setup:
         for stream in (None, *config.streams):
             if (path := config.model_path(stream)) and path not in self._models:
                 self._models[path] = _load_model(path, stream)
+        paths = {config.section(stream).geometry for stream in (None, *config.streams)}
+        self._geometries = {path: load_geometry(path) for path in paths if path}
+
+    def geometry(self, stream: str) -> Geometry | None:
+        path = self.config.section(stream).geometry
+        return self._geometries[path] if path else None
 
     def model_file(self, stream: str) -> ModelFile | None:
         return self._models.get(self.config.model_path(stream))

@@ -69,6 +69,12 @@ class Stream:
         return self._error or self._usage.problem
 
     @property
+    def age_s(self) -> float:
+        """Of the newest samples. For those from before a restart, only their date tells."""
+        dated_s = self.pipeline.continuity.time_s if self.arrived_s is None else None
+        return self.idle_s if dated_s is None else max(self.idle_s, time.time() - dated_s)
+
+    @property
     def uses_no_samples(self) -> bool:
         """Whether samples are arriving, and none of them comes to anything."""
         return self._is_sending and self.problem is not None

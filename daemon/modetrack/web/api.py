@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Protocol
 
 from modetrack.web.board import Board, Posting
-from modetrack.web.page import LIVE_SCRIPTS, STATIC, live_page, plotly_script
+from modetrack.web.page import LIVE_SCRIPTS, PLOTLY, live_page, script_path
 from modetrack.web.timeline import Json, Timeline
 
 if TYPE_CHECKING:
@@ -62,6 +62,10 @@ class Api:
         detail = posting.detail(query.get("channel")) if posting else _ARCHIVED
         return {"stream": stream} | detail | {"problems": self._board.problems}
 
+    def modes(self, query: dict[str, str]) -> Json:
+        stream, posting = self._stream(query)
+        return {"stream": stream} | (posting or Posting()).pictures()
+
     def history(self, query: dict[str, str]) -> Json:
         stream, posting = self._stream(query)
         start_s, end_s, span_s = (_seconds(query, key) for key in ("start", "end", "span"))
@@ -108,7 +112,7 @@ def routes(board: Board, past: Past) -> list["BaseRoute"]:
     from starlette.routing import Route
 
     api, page = Api(board, past), live_page()
-    scripts = {name: STATIC / name for name in LIVE_SCRIPTS} | {"plotly.min.js": plotly_script()}
+    scripts = {name: script_path(name) for name in (PLOTLY, *LIVE_SCRIPTS)}
 
     def script(request: Request) -> Response:
         path = scripts.get(request.path_params["name"])
@@ -132,6 +136,7 @@ def routes(board: Board, past: Past) -> list["BaseRoute"]:
         Route("/static/{name}", script),
         answering(api.streams, depth=2),
         answering(api.latest, depth=4),
+        answering(api.modes, depth=3),
         answering(api.history, depth=4),
         answering(api.trend, depth=4),
     ]

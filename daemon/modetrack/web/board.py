@@ -2,12 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from modetrack.results import Event, Result, TableMode
+from modetrack.correlation.shapes import ModalTable, with_missing
+from modetrack.geometry import Geometry
+from modetrack.results import Event, Result
 from modetrack.settings import NamedMode
 from modetrack.stage import Layout
 from modetrack.web.latest import Latest
+from modetrack.web.shapes import describe_shapes
 from modetrack.web.table import describe_table
 from modetrack.web.timeline import Json
+
+NO_ROWS = ModalTable("", (), ())
 
 
 class Posting(Latest):
@@ -16,9 +21,17 @@ class Posting(Latest):
     def __init__(self) -> None:
         super().__init__()
         self.figures: Json = {}
+        self.geometry: Geometry | None = None
+        self.rows = NO_ROWS
 
     def summary(self) -> Json:
         return super().summary() | {"status": self.figures}
+
+    def pictures(self) -> Json:
+        """What is drawn of the table's modes. It is worked out only when a page asks."""
+        rows = self.rows if self.table else NO_ROWS
+        rows = with_missing(rows, self.faults.copy().keys())
+        return describe_shapes(rows, self.geometry) | self.curves(rows.modes)
 
 
 class Board:
@@ -35,8 +48,19 @@ class Board:
         """Those that are on. Events alone do not tell of one from before a restart."""
         self._posting(stream).alarms = {(alarm.mode, alarm.channel): alarm for alarm in alarms}
 
-    def set_table(self, stream: str, table: Sequence[TableMode], time_s: float | None) -> None:
-        self._posting(stream).table = describe_table(table, time_s)
+    def set_table(
+        self, stream: str, table: ModalTable, time_s: float | None, span_s: float | None
+    ) -> None:
+        """It covers up to `span_s` before `time_s`, or with None all since the stream started."""
+        posting = self._posting(stream)
+        posting.rows = table
+        posting.table = describe_table(table.modes, time_s) | {"span_s": span_s}
+
+    def set_geometry(self, stream: str, geometry: Geometry | None) -> None:
+        self._posting(stream).geometry = geometry
+
+    def is_archive(self, stream: str) -> bool:
+        return self._posting(stream).is_archive
 
     def set_unattached_names(self, stream: str, names: Sequence[NamedMode]) -> None:
         self._posting(stream).unattached_names = names

@@ -2,19 +2,31 @@
 
 import math
 from collections import deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Mode, Modes, Prediction, Result, Spectrum, Trend
+from modetrack.curves import BACKBONE_BINS, CAMPBELL_BINS, STANDSTILL_RPM, Curves, Point
+from modetrack.results import (
+    Errors,
+    Event,
+    Mode,
+    Modes,
+    Prediction,
+    Result,
+    Spectrum,
+    TableMode,
+    Trend,
+)
 from modetrack.settings import NamedMode
 from modetrack.stage import Layout
 from modetrack.web.timeline import EVENT_FIELDS, Json, numbers
 
 PREDICTED_SAMPLES = 512  # about one to a pixel of the plot
 RECENT_EVENTS = 50
+SHAKING_EVENTS = 101  # of one strong event: for the stream, and for each mode
 
 
 class Latest:
@@ -27,9 +39,13 @@ class Latest:
         self.errors: Errors | None = None
         self.table: Json | None = None
         self.trend_s: float | None = None  # of the newest stretch
+        self.is_archive = False  # whether that stretch was a file
         self.unattached_names: Sequence[NamedMode] = ()
         self.faults: dict[str | None, Event] = {}  # by channel
         self.alarms: dict[tuple[int | None, str | None], Event] = {}  # by mode and channel
+        self.backbone = Curves(BACKBONE_BINS)
+        self.campbell = Curves(CAMPBELL_BINS, STANDSTILL_RPM)
+        self._shaking: deque[Event] = deque(maxlen=SHAKING_EVENTS)
         self._events: deque[Event] = deque(maxlen=RECENT_EVENTS)
         self._predictions: deque[Prediction] = deque()
         self._predicted_samples = 0
@@ -39,8 +55,7 @@ class Latest:
             self._adopt(layout)
         for result in results:
             if isinstance(result, Modes):
-                if result.kind == "live":
-                    self.live = result
+                self._take_modes(result)
             elif isinstance(result, Prediction):
                 self._take_prediction(result)
             elif isinstance(result, Spectrum):
@@ -48,7 +63,7 @@ class Latest:
             elif isinstance(result, Errors):
                 self.errors = result
             elif isinstance(result, Trend):
-                self.trend_s = result.time_s
+                self.trend_s, self.is_archive = result.time_s, result.file is not None
             elif isinstance(result, Event):
                 self._take_event(result)
 
@@ -78,9 +93,19 @@ class Latest:
             "modes": [describe_mode(mode, with_shape=True) for mode in live.modes] if live else [],
             "table": self.table,
             "trend_s": self.trend_s,
+            "shaking": [
+                describe_event(whole) | {"modes": [describe_event(event) for event in of_modes]}
+                for whole, of_modes in strong_events(self._shaking.copy())[-1:]
+            ],
             "spectrum": spectrum and _describe_spectrum(spectrum),
             "prediction": _describe_predictions(list(self._predictions), channel),
             "events": [describe_event(event) for event in self._events.copy()],
+        }
+
+    def curves(self, modes: Sequence[TableMode]) -> Json:
+        return {
+            "backbone": _describe_curves(self.backbone, modes, "amplitude"),
+            "campbell": _describe_curves(self.campbell, modes, "rpm"),
         }
 
     def _adopt(self, layout: Layout) -> None:
@@ -89,6 +114,16 @@ class Latest:
         self.layout, self.live, self.spectrum, self.errors = layout, None, None, None
         self.faults = {}
         self._predictions, self._predicted_samples = deque(), 0
+
+    def _take_modes(self, result: Modes) -> None:
+        if result.kind == "live":
+            self.live = result
+        for mode in result.modes:
+            # A track whose damping is still negative has only just begun.
+            if result.kind == "settled" and mode.amplitude > 0 and mode.damping_ratio > 0:
+                self.backbone.add(mode, mode.amplitude)
+            if result.rpm is not None:
+                self.campbell.add(mode, abs(result.rpm))
 
     def _take_prediction(self, prediction: Prediction) -> None:
         kept = self._predictions
@@ -100,6 +135,8 @@ class Latest:
     def _take_event(self, event: Event) -> None:
         self._events.append(event)
         match event.kind:
+            case "shaking":
+                self._shaking.append(event)
             case "sensor_fault":
                 self.faults[event.channel] = event
             case "sensor_recovered":
@@ -111,6 +148,26 @@ class Latest:
                     self.alarms[key] = replace(raised, detail=event.detail)
             case "alarm_cleared":
                 self.alarms.pop((event.mode, event.channel), None)
+
+
+def strong_events(shaking: Collection[Event]) -> list[tuple[Event, list[Event]]]:
+    """The stream's own summaries, each with those of the modes that were issued nearest to it."""
+    groups: list[tuple[Event, list[Event]]] = [(e, []) for e in shaking if e.mode is None]
+    for event in shaking:
+        if groups and event.mode is not None:
+            min(groups, key=lambda group: abs(group[0].issued_s - event.issued_s))[1].append(event)
+    return groups
+
+
+def _describe_curves(curves: Curves, modes: Sequence[TableMode], against: str) -> list[Json]:
+    described = []
+    for mode in modes:
+        if points := list(curves.points([mode.mode])):
+            _, *columns = zip(*points, strict=True)
+            figures = ([float(f"{value:.6g}") for value in column] for column in columns)
+            series = dict(zip((against, *Point._fields[2:]), figures, strict=True))
+            described.append({"mode": mode.mode, "name": mode.name, **series})
+    return described
 
 
 def describe_mode(mode: Mode, *, with_shape: bool = False) -> Json:

@@ -2,18 +2,22 @@
 
 from collections import Counter, deque
 from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
 
-from modetrack.results import Errors, Event, Mode, Modes, Result, Spectrum, TableMode, Trend
-from modetrack.series import SUMMARY, TRACK_VALUES
-from modetrack.settings import NamedMode, StreamSettings
+from modetrack.curves import Curves
+from modetrack.results import Errors, Event, Modes, Result, Spectrum, Trend
+from modetrack.series import ERROR_VALUES, SUMMARY, TRACK_VALUES
+from modetrack.settings import StreamSettings
 from modetrack.stage import Layout
-from modetrack.web.latest import Latest, describe_event, describe_mode
+from modetrack.web.findings import Findings
+from modetrack.web.latest import Latest, describe_event
 from modetrack.web.page import report_page
+from modetrack.web.shapes import describe_shapes
 from modetrack.web.table import describe_table
-from modetrack.web.timeline import Timeline, pack
+from modetrack.web.timeline import Json, Timeline, pack
 from modetrack.web.trend import ThinnedTrend
 from modetrack_sources.block import Floats
 
@@ -23,20 +27,19 @@ ERROR_POINTS = 500
 SPECTRA = 400
 EVENTS_OF_A_KIND = 200  # the first half and the last half, so that gaps cannot crowd out an alarm
 MOST_MODES = 200
-MOST_PROBLEMS = 5
 BATCH_ROWS = 20_000
 
 
 class Report:
     """Takes a record's results as they come, in memory that does not grow with its length."""
 
-    def __init__(self, title: str, settings: StreamSettings, notes: Sequence[str] = ()) -> None:
-        self._title, self._settings, self._notes = title, settings, notes
+    def __init__(self, title: str, settings: StreamSettings) -> None:
+        self._title, self._settings = title, settings
         self._latest = Latest()
         self._tracks = {"live": _Condenser(TRACK_POINTS), "settled": _Condenser(TRACK_POINTS)}
         self._errors = _Condenser(ERROR_POINTS)
         self._channels: dict[str, int] = {}
-        self._modes: dict[int, Mode] = {}
+        self._names: dict[int, str | None] = {}
         self._spectra: list[Spectrum] = []
         self._spectrum_step_s = 0.0
         self._first_events: list[Event] = []
@@ -44,9 +47,6 @@ class Report:
         self._event_counts: Counter[str] = Counter()
         self._end_s = 0.0
         self._trend = ThinnedTrend()
-        self.epoch_s: float | None = None  # the date of the first sample
-        self.is_archive = False
-        self.problems: Sequence[str] = ()
 
     def add(self, layout: Layout | None, results: Sequence[Result]) -> None:
         self._latest.take(layout, results)
@@ -64,29 +64,41 @@ class Report:
         if results:
             self._end_s = max(self._end_s, results[-1].issued_s)
 
-    def write(
-        self, path: Path, table: Sequence[TableMode] = (), unattached: Sequence[NamedMode] = ()
-    ) -> None:
-        self._latest.table = describe_table(table, self._end_s)
-        self._latest.unattached_names = unattached
-        timeline = self._timeline()
+    @property
+    def backbone(self) -> Curves:
+        return self._latest.backbone
+
+    def write(self, path: Path, findings: Findings) -> None:
+        table, timeline = findings.table, self._timeline()
+        self._latest.table = describe_table(table.modes, self._end_s)
         shown = {int(mode) for rows in (timeline.settled, timeline.live) for mode in rows[:, 0]}
-        modes = [describe_mode(self._modes[mode], with_shape=True) for mode in sorted(shown)]
-        latest = self._latest.detail()
+        latest = self._latest.detail() | {"stream": self._title, "spectrum": None}
         content = {
-            "latest": latest | {"stream": self._title, "modes": modes},
-            "modes_at_end": latest["modes"],
+            "kind": findings.kind,
+            "notices": [asdict(notice) for notice in findings.notices],
+            "notes": list(findings.notes),
+            "verdict": list(findings.verdict),
+            "latest": latest | {"errors": self._errors_of_record()},
+            "pictures": describe_shapes(table, findings.geometry)
+            | self._latest.curves(table.modes),
+            "evidence": findings.evidence,
             "history": timeline.describe(),
             "trend": self._trend.describe(),
-            "epoch_s": self.epoch_s,
-            "is_archive": self.is_archive,
-            "problems": self.problems[:MOST_PROBLEMS],
-            "problems_omitted": len(self.problems[MOST_PROBLEMS:]),
+            "epoch_s": findings.epoch_s,
             "settings": self._settings.model_dump(mode="json"),
-            "notes": list(self._notes),
-            "modes_omitted": len(self._modes) - len(shown),
+            "modes_omitted": len(self._names) - len(shown),
         }
         path.write_bytes(report_page(self._title, content))
+
+    def _errors_of_record(self) -> Json:
+        """The mean of each figure over the time for which it was known."""
+        rows, channels = self._errors.rows(), []
+        for channel, key in self._channels.items():
+            own = rows[rows[:, 0] == key]
+            values = np.ma.masked_invalid(own[:, 1 + len(SUMMARY) :])
+            means = np.ma.average(values, axis=0, weights=own[:, 1]).tolist()
+            channels.append({"channel": channel, **dict(zip(ERROR_VALUES, means, strict=True))})
+        return {"channels": channels}
 
     def _timeline(self) -> Timeline:
         settled, live = self._tracks["settled"].rows(), self._tracks["live"].rows()
@@ -101,7 +113,7 @@ class Report:
             end_s=self._end_s,
             settled=settled[np.isin(settled[:, 0], longest)],
             live=live[np.isin(live[:, 0], longest)],
-            names={key: mode.name for key, mode in self._modes.items() if mode.name},
+            names={mode: name for mode, name in self._names.items() if name},
             errors=self._errors.rows(),
             channels=list(self._channels),
             spectra=[packed for packed in map(pack, self._spectra) if packed],
@@ -112,7 +124,7 @@ class Report:
     def _add_modes(self, result: Modes) -> None:
         series = self._tracks[result.kind]
         for mode in result.modes:
-            self._modes[mode.mode] = mode
+            self._names[mode.mode] = mode.name
             values = mode.frequency_hz, mode.frequency_std_hz, mode.damping_ratio
             series.add((mode.mode, result.time_s, *values, mode.compensated_hz or np.nan))
 

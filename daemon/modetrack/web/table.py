@@ -21,10 +21,10 @@ FIGURES = (  # in the order of their columns in modes.csv
 
 
 def describe_table(table: Sequence[TableMode], time_s: float | None) -> Json:
-    return {"time_s": time_s, "modes": [_describe_row(mode) for mode in table]}
+    return {"time_s": time_s, "modes": [describe_row(mode) for mode in table]}
 
 
-def _describe_row(mode: TableMode) -> Json:
+def describe_row(mode: TableMode) -> Json:
     figures = {name: getattr(mode, name) for name in FIGURES}
     real, imag = numbers([np.real(mode.shape), np.imag(mode.shape)])
     return {

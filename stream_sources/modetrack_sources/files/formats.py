@@ -14,7 +14,7 @@ from modetrack_sources.files.decoding import SAMPLE_BYTES, decoded
 PACKED, TEXT, TDMS = "packed.unpack", "text.read_text", "tdms.read_tdms"
 SEISMIC, HDF5, NUMPY = "seismic.read_seismic", "hdf5.read_hdf5", "arrays.read_numpy"
 PEER, CSMIP = "strong_motion.read_peer", "strong_motion.read_csmip"
-WORKBOOK = "workbook.read_workbook"
+WORKBOOK, UFF = "workbook.read_workbook", "uff.read_uff"
 OF_TRACES = (SEISMIC, PEER, CSMIP)  # these take many files at once, and give `Trace`s
 
 _BINARY = {
@@ -25,7 +25,7 @@ _BINARY = {
     # Version 4 begins with a matrix: its type, its size, whether it is complex, and its name.
     rb"[\0-\x34]\0{3}.{8}[\0\1]\0{3}[\2-\x41]\0{3}[A-Za-z]": "matlab.read_mat",
     rb"\0\0[\3\4].{9}\0{3}[\0\1]\0{3}[\2-\x41][A-Za-z]": "matlab.read_mat",
-    rb"    -1(\r|\n| {74})": "uff.read_uff",
+    rb"    -1(\r|\n| {74})": UFF,
     rb"\x1f\x8b\x08|BZh[1-9]|\xfd7zXZ": PACKED,
     rb"PAR1": "parquet.read_parquet",
     rb"\xd0\xcf\x11\xe0": WORKBOOK,

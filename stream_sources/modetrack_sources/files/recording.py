@@ -41,6 +41,7 @@ class Recording:
         head = _head(rest)
         self._unread: Iterator[Chunk] | None = chain(head, rest)
         values = np.concatenate([chunk.values for chunk in head if chunk.pace == 1])
+        self.head_bytes = values.nbytes  # held until they are read
         self._time = time = find_timebase(table, values, rate_hz)
         self._columns = [i for i in range(len(table.names)) if i not in time.not_channels]
         if not self._columns:

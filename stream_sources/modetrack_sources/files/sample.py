@@ -11,6 +11,7 @@ from modetrack_sources.files.opening import open_recording
 from modetrack_sources.files.recording import Recording
 
 SAMPLED = 16
+KEPT_BYTES, KEPT_FILES = 128 << 20, 200  # each may hold a file handle
 FEWEST_FILES, DAY_S = 8, 86400.0
 SHORTEST_S = 300.0  # shorter files that follow without a pause are pieces of one stream
 
@@ -19,6 +20,29 @@ class Sample(NamedTuple):
     rate_hz: float
     channels: tuple[str, ...]
     units: tuple[str, ...] | None
+
+
+class Opener:
+    """Opens each file once, though it is looked at before it is read, as far as memory allows."""
+
+    def __init__(self, rate_hz: float | None) -> None:
+        self.rate_hz = rate_hz
+        self._kept: dict[Path, Recording] = {}
+        self._bytes = 0
+
+    def look(self, path: Path) -> Recording:
+        recording = self._kept.get(path)
+        if recording is None:
+            recording = open_recording(path, rate_hz=self.rate_hz)
+            self._bytes += max(recording.head_bytes, path.stat().st_size)
+            if self._bytes <= KEPT_BYTES and len(self._kept) < KEPT_FILES:
+                self._kept[path] = recording
+        return recording
+
+    def take(self, paths: Sequence[Path]) -> Recording:
+        """To be read. Several paths are the channels of one record."""
+        kept = None if paths[1:] else self._kept.pop(paths[0], None)
+        return kept or open_recording(paths, rate_hz=self.rate_hz)
 
 
 def open_dated(path: Path, rate_hz: float | None) -> Recording:
@@ -31,22 +55,20 @@ def open_dated(path: Path, rate_hz: float | None) -> Recording:
     return recording
 
 
-def as_archive(
-    paths: Sequence[Path], rate_hz: float | None, *, surely: bool = False
-) -> Sample | None:
+def as_archive(paths: Sequence[Path], opener: Opener, *, surely: bool = False) -> Sample | None:
     """The usual form of dated files that have pauses between them, or span a day or more."""
     places = sorted({n * (len(paths) - 1) // (SAMPLED - 1) for n in range(SAMPLED)})
     forms: Counter[Sample] = Counter()
     starts_s, duration_s = set(), 0.0
     for place in places:
         with suppress(InputError):  # it is reported when its turn comes
-            recording = open_recording(paths[place], rate_hz=rate_hz)
+            recording = opener.look(paths[place])
             if recording.count and not surely:
                 return None  # the daemon's own recordings of one stream
             if recording.date_by_name() and recording.start_s:
                 starts_s.add(recording.start_s)
                 duration_s = duration_s or sum(
-                    len(b.samples) / b.rate_hz for b in recording.blocks()
+                    len(b.samples) / b.rate_hz for b in opener.take([paths[place]]).blocks()
                 )
             forms[Sample(recording.rate_hz, recording.channels, recording.units)] += 1
     if len(starts_s) <= 0.75 * forms.total():
@@ -62,13 +84,13 @@ def as_archive(
     return usual if is_archive else None
 
 
-def by_date(paths: Sequence[Path], rate_hz: float | None) -> list[Path]:
+def by_date(paths: Sequence[Path], opener: Opener) -> list[Path]:
     """As given, unless all have dates. One that cannot be read stays after the one before it."""
     starts_s = [0.0]
     for path in paths:
         starts_s.append(starts_s[-1])
         with suppress(InputError):
-            recording = open_recording(path, rate_hz=rate_hz)
+            recording = opener.look(path)
             if not recording.date_by_name():
                 return list(paths)
             starts_s[-1] = recording.start_s or 0.0

@@ -1,6 +1,7 @@
 """Time records in Universal File Format datasets 58 and 58b."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -21,7 +22,7 @@ PADDED_END = b"    -1".ljust(80)  # of a dataset
 def read_uff(path: Path) -> Table:
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"is over the limit of {MAX_BYTES >> 30} GB for UFF. Export it in parts.")
-    functions = _functions(path)
+    functions = datasets(path, [FUNCTION])
     alike = defaultdict(list)
     for function in filter(_is_time_record, functions):
         if len(function["data"]) < function["num_pts"]:
@@ -39,7 +40,7 @@ def read_uff(path: Path) -> Table:
         notes.append(f"{ignored} functions of another kind, rate or length are ignored.")
 
     first = record[0]
-    names = [_name(function) for function in record]
+    names = [channel_name(function) for function in record]
     units = [_stated(function["ordinate_axis_units_lab"]) for function in record]
     columns = [function["data"] for function in record]
     time_unit = _stated(first["abscissa_axis_units_lab"]) or "s"
@@ -53,7 +54,9 @@ def read_uff(path: Path) -> Table:
     return Table(names, sliced(read, first["num_pts"], len(names)), units, rate, notes=notes)
 
 
-def _functions(path: Path) -> list[dict[str, Any]]:
+def datasets(
+    path: Path, types: Sequence[int], *, header_only: bool = False
+) -> list[dict[str, Any]]:
     with path.open("rb") as handle:
         handle.seek(max(0, path.stat().st_size - len(PADDED_END)))
         unended = handle.read() == PADDED_END
@@ -61,7 +64,8 @@ def _functions(path: Path) -> list[dict[str, Any]]:
         if unended:  # pyuff would pass over the last dataset in silence
             (copy := Path(folder) / "ended").write_bytes(path.read_bytes() + b"\n")
         file = pyuff.UFF(str(copy if unended else path))
-        return [file.read_sets(int(i)) for i in np.flatnonzero(file.get_set_types() == FUNCTION)]
+        places = np.flatnonzero(np.isin(file.get_set_types(), types)).tolist()
+        return [file.read_sets(place, header_only) for place in places]
 
 
 def _is_time_record(function: dict[str, Any]) -> bool:
@@ -70,7 +74,7 @@ def _is_time_record(function: dict[str, Any]) -> bool:
     return (kind == TIME_RESPONSE or timed) and np.isrealobj(function["data"])
 
 
-def _name(function: dict[str, Any]) -> str:
+def channel_name(function: dict[str, Any]) -> str:
     name = _stated(function["id1"]) or _stated(function["rsp_ent_name"])
     is_force = function["ordinate_spec_data_type"] == EXCITATION_FORCE
     return f"{name} force".strip() if is_force and "force" not in name.lower() else name

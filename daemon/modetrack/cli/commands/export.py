@@ -28,6 +28,7 @@ def export(
     from modetrack.cli.exporting import OUTPUTS, export_stream, parse_time
     from modetrack.cli.terminal import say
     from modetrack.config import load_config
+    from modetrack.replay.outputs import check_out
     from modetrack.service.history import HistoryReader
     from modetrack.service.state import file_name
 
@@ -48,6 +49,6 @@ def export(
 
         folders = {stream: out} if stream else {name: out / file_name(name) for name in streams}
         outputs = [folder / name for folder in folders.values() for name in OUTPUTS]
-        options.check_out(out, outputs, overwrite=overwrite)
+        check_out(out, outputs, overwrite=overwrite)
         for name, folder in folders.items():
             say(f"{name}: {export_stream(reader, name, start_s, end_s, folder)}")

@@ -23,7 +23,7 @@ def replay(
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="Recorded files, folders or patterns.")
     ],
-    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")],
+    out: options.Out,
     config: options.Config = None,
     stream: Annotated[
         str | None, Option(metavar="NAME", help="Use this stream's section of the settings.")
@@ -37,6 +37,7 @@ def replay(
     context_file: Annotated[
         Path | None, Option(metavar="FILE", help="Dated context, such as a weather station's.")
     ] = None,
+    geometry: options.GeometryFile = None,
     band: options.Band = None,
     max_lag: options.MaxLag = None,
     baseline: options.Baseline = None,
@@ -51,15 +52,17 @@ def replay(
     dask: Annotated[
         str | None, Option(metavar="ADDRESS", help="Replay on this Dask scheduler's workers.")
     ] = None,
-    overwrite: Annotated[bool, Option("--overwrite", help="Replace earlier results.")] = False,
+    overwrite: options.Overwrite = False,
 ) -> None:
     """Track the modes in recorded files, and write CSV tables and a report."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
     gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
+    from modetrack.geometry import load_geometry
     from modetrack.pbp import Model
-    from modetrack.replay.feeding import Job
+    from modetrack.replay.feeding import Job, name_of
+    from modetrack.replay.outputs import check_out
     from modetrack.replay.record import OUTPUTS
     from modetrack.replay.spreading import Spread
     from modetrack.replay.tables import PREDICTIONS
@@ -85,7 +88,8 @@ def replay(
     model = model or sections.model_path(stream)
     predictor = Model.load(model) if model else None
 
-    others = [path for path in (model, config, context_file) if path]
+    geometry = geometry or sections.section(stream).geometry
+    others = [path for path in (model, config, context_file, geometry) if path]
     files, spread = (
         listed(files, but=[*others, *(out / name for name in OUTPUTS)]),
         Spread(jobs, dask, warn),
@@ -95,21 +99,22 @@ def replay(
         context_file = context_file and context_file.absolute()
     inputs = [*files, *others]
     spare = tuple(path for path in inputs if path.resolve().name in OUTPUTS)
-    rest = settings, predictor, rate, spare, context_file
+    structure = load_geometry(geometry, files) if geometry else None
+    rest = settings, predictor, rate, spare, context_file, structure
     if join or len(files) == 1 or are_simultaneous(files):
-        title = files[0].name + (f" to {files[-1].name}" if files[1:] else "")
-        work, outputs = [Job(title, tuple(files), out, *rest)], []
+        work, outputs = [Job(name_of(files), tuple(files), out, *rest)], []
     else:
-        from modetrack.replay.separate import SUMMARY, folder_names
+        from modetrack.replay.index import INDEX, SUMMARY
+        from modetrack.replay.separate import folder_names
 
         if len(files) > MANY_FILES:
             warn(f"Each of {len(files):,} files gets a report of 5 MB. For one trend, pass --join.")
         named = zip(files, folder_names(files), strict=True)
         work = [Job(str(path), (path,), out / n, *rest) for path, n in named]
-        outputs = [out / SUMMARY]
+        outputs = [out / SUMMARY, out / INDEX]
     names = [name for name in OUTPUTS if predictor or not overwrite or name != PREDICTIONS]
     outputs += [job.folder / name for job in work for name in names]
-    options.check_out(out, outputs, overwrite=overwrite, inputs=inputs)
+    check_out(out, outputs, overwrite=overwrite, inputs=inputs)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no draft is left
 
     summaries = _replay_many(work, out, spread) if work[1:] else [_replay_one(work[0], spread)]
@@ -136,11 +141,12 @@ def _replay_one(job: "Job", spread: "Spread") -> "Summary":
 
 
 def _replay_many(work: "list[Job]", out: Path, spread: "Spread") -> "list[Summary]":
-    from modetrack.cli.findings import print_archive
+    from modetrack.cli.findings import print_each
     from modetrack.cli.terminal import progress_bar, say
     from modetrack.replay import separate
+    from modetrack.replay.feeding import name_of
+    from modetrack.replay.index import write_index
     from modetrack.replay.outputs import replacing
-    from modetrack.replay.summary import write_archive
 
     by_folder = {}
     with progress_bar(f"{len(work)} files") as on_progress:
@@ -150,8 +156,9 @@ def _replay_many(work: "list[Job]", out: Path, spread: "Spread") -> "list[Summar
             on_progress(len(by_folder) / len(work))
     summaries = [by_folder[job.folder] for job in work]
     with replacing(out) as draft:
-        write_archive(summaries, draft / separate.SUMMARY)
-    print_archive(summaries)
+        title = name_of([job.files[0] for job in work])
+        write_index(list(zip(work, summaries, strict=True)), title, draft)
+    print_each(summaries)
     say(f"The results are in {out}")
     return summaries
 
@@ -159,7 +166,7 @@ def _replay_many(work: "list[Job]", out: Path, spread: "Spread") -> "list[Summar
 def _tell(summary: "Summary") -> None:
     from modetrack.cli.terminal import say, warn
 
-    for line in summary.lines:
+    for line in (*summary.lines, *summary.roles):
         say(line)
     for problem in summary.problems[:SHOWN_PROBLEMS]:
         warn(problem)

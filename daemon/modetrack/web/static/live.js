@@ -4,22 +4,33 @@
 const SPANS = { "1 min": 60, "5 min": 300, Hour: 3600, Day: 86400, Week: 604800, Month: 2678400 };
 const PATIENCE_MS = 8000;
 const MOST_LOST_TILES = 4;
+const NO_PICTURES = { channels: [], modes: [], mac: [], backbone: [], campbell: [] };
 
 /** The stream that is open. With `end` null the plots follow the present. */
 const view = {};
 
 function openView() {
-  const stream = new URLSearchParams(location.hash.slice(1)).get("stream");
-  const blank = { latest: null, history: null, trend: null, polled: [], focus: null, range: null, end: null };
-  Object.assign(view, { ...blank, stream, span: SPANS["5 min"], clock: WALL_CLOCK, drag: "pan" });
+  const address = readAddress();
+  const [stream, span] = [address.text("stream"), address.number("span")];
+  const blank = { latest: null, history: null, trend: null, pictures: null, polled: [], range: null };
+  const saved = { focus: address.number("mode"), end: address.number("end"), ...trendFrom(address) };
+  Object.assign(view, { ...blank, ...saved, stream, span: span > 0 ? span : SPANS["5 min"], clock: WALL_CLOCK, drag: "pan" });
   document.title = stream === null ? "modetrack" : `${stream} · modetrack`;
   $("overview").hidden = $("stream").hidden = true;
   for (const id of TIME_PLOTS) draw(id, [], {}, "Loading…");
   askLatest();
   $("trend-card").hidden = true;
   document.body.classList.remove("archive");
+  stage.camera = null;
+  drawPictures(NO_PICTURES, view);
   askHistory();
   askTrend();
+  askPictures();
+}
+
+function saveView() {
+  const { stream, focus, span, end } = view;
+  writeAddress({ stream, mode: focus, span, end, ...trendInAddress(view) });
 }
 
 /** Repeat `step`, which returns the pause that it wants. The function returned restarts it. */
@@ -107,14 +118,26 @@ const askTrend = repeating(async (signal) => {
   const isArchive = answer.file.at(-1) != null;
   if (document.body.classList.contains("archive") !== isArchive) {
     document.body.classList.toggle("archive", isArchive);
-    if (isArchive) goTo(SPANS.Month, null);
+    if (isArchive && readAddress().number("span") === null) goTo(SPANS.Month, null);
   }
   showTrend();
   return isWhole ? 2000 : 5000;
 });
 
+const askPictures = repeating(async (signal) => {
+  const { stream, latest, pictures } = view;
+  if (stream === null || !latest) return 200;
+  const news = JSON.stringify([latest.table?.time_s, latest.faults.length]);
+  if (pictures?.news === news) return 500;
+  const answer = await ask("modes", { stream }, signal);
+  if (!answer || answer.error) return 3000;
+  view.pictures = { ...answer, news };
+  drawPictures(answer, view);
+  return 1000;
+});
+
 function showTrend() {
-  if (view.trend) drawTrend(view.trend, view.trend.alarms, view, view.clock);
+  if (view.trend) drawTrend(view.trend, view.trend.alarms, view);
 }
 
 function withoutHistory() {
@@ -158,15 +181,38 @@ function withPolled(stored) {
   return { ...history, tracks: [...tracks.values()] };
 }
 
-function showStream() {
-  const { latest } = view;
-  const { status } = latest;
+function unattachedBanner({ name, near_hz, min_hz, max_hz }) {
+  const limits = min_hz || max_hz ? ", so its limits guard nothing" : "";
+  return banner("warn", element("b", {}, name), ` is not attached to any mode near ${near_hz}\u00a0Hz${limits}.`);
+}
+
+function showBanners(latest, { clock, pictures }) {
+  const { status, modes } = latest;
+  const since = (tone, title) => (event) =>
+    banner(tone, element("b", {}, `${title} at ${clock.text(event.time_s)}. `), eventText(event, modes),
+      ...(event.modes ?? []).map((own) => element("span", { class: "detail" }, eventText(own, modes))));
   const notices = [];
   if (status?.problem) notices.push(banner("bad", status.problem));
   if (!status) notices.push(banner("quiet", "This stream is not being sent. Its history is shown."));
   else if (status.silent) {
     notices.push(banner("warn", `No samples for ${duration(status.age_s)}, so the greyed values are stale.`));
   }
+  const unplaced = pictures?.unplaced ?? [];
+  if (unplaced.length) notices.push(banner("warn", `The geometry has no place for ${unplaced.join(", ")}.`));
+  const isRecent = ({ time_s }) => !(latest.time_s - time_s > SPANS.Week);
+  fill(
+    $("alarms"),
+    ...latest.shaking.filter(isRecent).map(since("bad", "Strong shaking")),
+    ...latest.alarms.map(since("bad", "Alarm")),
+    ...latest.faults.slice(0, 3).map(since("warn", "Sensor fault")),
+    ...notices,
+    ...latest.unattached_names.map(unattachedBanner),
+  );
+}
+
+function showStream() {
+  const { latest } = view;
+  const { status } = latest;
   $("stream").hidden = false;
   $("stream").className = isStale(latest) ? "stale" : "";
   fill($("health"), healthPill(latest));
@@ -176,11 +222,16 @@ function showStream() {
     `lag\u00a0${(status.lag_s ?? 0).toFixed(2)}\u00a0s`,
   ];
   $("facts").textContent = [...layoutFacts(latest), ...arrival].join(" · ");
-  showLatest(latest, view, notices);
+  showBanners(latest, view);
+  showLatest(latest, view);
+  showRejected(latest.spectrum?.rejected ?? [], latest.spectrum ? "No pole was rejected." : "No spectrum yet.");
   showTiles();
-  const asOf = latest.table?.time_s == null ? "" : `Up to an hour, until ${view.clock.text(latest.table.time_s)}`;
-  showTable(latest, view, asOf, status ? "No mode has been followed for long enough." : "The history keeps no table.");
-  if (!view.dragging) drawLatest(latest, view);
+  const covered = latest.table?.span_s ? "Up to an hour" : "Since the daemon's start";
+  const asOf = latest.table?.time_s == null ? "" : `${covered}, until ${view.clock.text(latest.table.time_s)}`;
+  showTable(latest, view.pictures, view, asOf, status ? "No mode has been followed for long enough." : "The history keeps no table.");
+  if (view.dragging) return;
+  drawSpectrum(latest.spectrum, latest.modes);
+  drawPrediction(latest, view.clock);
 }
 
 function showTiles() {
@@ -222,6 +273,7 @@ function showHistory() {
   const unstored = latest.events.filter(({ time_s }) =>
     time_s > stored + 1e-3 && time_s >= history.start_s && time_s <= (end ?? Infinity));
   history.events = [...history.events, ...unstored];
+  if (document.activeElement !== $("day")) $("day").value = view.clock.text(history.start_s).slice(0, 10);
   drawHistory(history, view);
   showEvents(history.events, history.events_omitted, [...latest.modes, ...history.tracks], view.clock);
 }
@@ -233,6 +285,7 @@ function goTo(span, end) {
   const last = kept > present + span ? kept : present;
   if (end !== null && end >= last) end = last > present ? last : null;
   Object.assign(view, { span, end, drawnAt: Infinity });
+  saveView();
   askHistory();
 }
 
@@ -252,6 +305,10 @@ for (const [label, span] of Object.entries(SPANS)) {
 $("earlier").onclick = () => shift(-0.5);
 $("later").onclick = () => shift(0.5);
 $("follow").onclick = () => goTo(view.span, null);
+$("day").onchange = ({ target }) => {
+  const span = Math.max(view.span, SPANS.Day);
+  if (target.value && target.validity.valid) goTo(span, WALL_CLOCK.fromAxis(target.value) + span);
+};
 $("filter").oninput = askLatest;
 $("channel").onchange = askLatest;
 onViewChanged(view, () => {
@@ -259,8 +316,9 @@ onViewChanged(view, () => {
   showStream();
   showHistory();
   showTrend();
-});
-onTrendChanged(showTrend);
+  drawPictures(view.pictures ?? NO_PICTURES, view);
+}, saveView);
+onTrendChanged(view, showTrend, saveView);
 onRangeDragged(WALL_CLOCK, ([start, end]) => goTo(end - start, end));
 for (const id of TIME_PLOTS) $(id).addEventListener("pointerdown", () => (view.dragging = true));
 for (const type of ["pointerup", "pointercancel", "blur"]) addEventListener(type, () => (view.dragging = false));

@@ -24,12 +24,17 @@ function streamRow(stream) {
     element("span", {}, dot(mode), mode.name && `${mode.name} `, whole(hertz(mode.frequency_hz)),
       mode.held && " (held)"));
   const worst = quantile((errors?.channels ?? []).map((error) => error.relative_error), 1);
-  const silence = status?.silent && element("small", {}, `for ${duration(status.age_s)}`);
+  const raised_s = quantile((stream.alarms ?? []).map((alarm) => alarm.time_s), 0);
+  const times = [
+    raised_s !== undefined && `since ${WALL_CLOCK.text(raised_s).slice(0, -3)}`,
+    raised_s !== undefined && status?.problem && "and has failed",
+    status?.silent && `no samples for ${duration(status.age_s)}`,
+  ].map((text) => text && element("small", {}, text));
   return element(
     "a",
     { class: `row${isStale(stream) ? " stale" : ""}`, href: `#${new URLSearchParams({ stream: stream.stream })}` },
     element("span", {}, element("b", {}, stream.stream), element("small", {}, ...layoutFacts(stream))),
-    element("span", { class: silence ? "" : "current" }, healthPill(stream), silence),
+    element("span", { class: "health" }, healthPill(stream), ...times),
     element("span", { class: "chips current" }, ...chips),
     element("span", { class: "current", "data-label": "Prediction error" }, percent(worst)),
     element("span", { "data-label": "Lost samples" }, status ? count(status.lost_samples ?? 0) : "–"),

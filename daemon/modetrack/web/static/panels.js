@@ -4,6 +4,7 @@
 const EVENT_TONES = {
   alarm: "bad",
   alarm_updated: "bad",
+  shaking: "bad",
   bad_file: "warn",
   alarm_cleared: "good",
   sensor_fault: "warn",
@@ -29,21 +30,25 @@ function tile(mode, { value, beside, lines, alarmed, lost }, focus) {
   );
 }
 
-/** Redraw for a new channel, width or focus. A click on a mode gives the focus or takes it away. */
-function onViewChanged(view, redraw) {
-  for (const panel of [$("modes"), $("table")]) {
+function modeButton(mode, focus, ...after) {
+  return element("button", { "data-mode": mode.mode, "aria-pressed": focus === mode.mode }, dot(mode), nameOf(mode), " ", ...after);
+}
+
+/** Redraw for a new channel, look or focus. A click on a mode gives the focus or takes it away. */
+function onViewChanged(view, redraw, save) {
+  for (const panel of document.querySelectorAll("#modes, #table, .legend")) {
     panel.addEventListener("click", ({ target }) => {
       const chosen = target.closest("[data-mode]");
       if (!chosen) return;
       const mode = Number(chosen.dataset.mode);
       view.focus = view.focus === mode ? null : mode;
+      save();
       redraw();
       panel.querySelector(`[data-mode="${mode}"]`)?.focus();
     });
   }
   $("channel").addEventListener("change", redraw);
-  let width = innerWidth; // a phone's height changes as it scrolls
-  addEventListener("resize", () => width !== (width = innerWidth) && redraw());
+  onLookChanged(redraw);
 }
 
 const isAlarmed = (latest, mode) => latest.alarms.some((alarm) => alarm.mode === mode.mode);
@@ -90,40 +95,28 @@ function showSensors({ responses, forces, context, faults, errors }) {
   fill($("sensors"), rows.length ? table(headings, rows) : empty("No samples have arrived."));
 }
 
-function showRejected(spectrum) {
-  const rows = [...(spectrum?.rejected ?? [])].sort(byFrequency).map((pole) => [
+/** Over a whole record, each pole has the `share` of the time for which it was there. */
+function showRejected(poles, none) {
+  const hasShares = poles.some((pole) => "share" in pole);
+  const rows = [...poles].sort(byFrequency).map((pole) => [
     whole(hertz(pole.frequency_hz)),
     whole(percent(pole.damping_ratio)),
+    ...(hasShares ? [whole(percent(pole.share))] : []),
     pole.reason,
   ]);
-  const none = spectrum ? "No pole was rejected." : "No spectrum yet.";
-  const headings = ["Frequency", "Damping", "Why it is not a mode"];
+  const headings = ["Frequency", "Damping", ...(hasShares ? ["Seen"] : []), "Why it is not a mode"];
   fill($("rejected"), rows.length ? table(headings, rows) : empty(none));
 }
 
-/** Everything on a stream's page that describes its newest moment, except the tiles. */
-function showLatest(latest, view, notices) {
-  const { clock } = view;
-  const since = (tone, title) => (event) =>
-    banner(tone, element("b", {}, `${title} at ${clock.text(event.time_s)}. `), eventText(event, latest.modes));
+/** The name, the sensors, and the choice of a channel, which starts on one that works. */
+function showLatest(latest, view) {
   $("name").textContent = latest.stream;
-  fill(
-    $("alarms"),
-    ...latest.alarms.map(since("bad", "Alarm")),
-    ...latest.faults.slice(0, 3).map(since("warn", "Sensor fault")),
-    ...notices,
-    ...latest.unattached_names.map(unattachedBanner),
-  );
   const stored = (view.history?.errors ?? []).map(({ channel }) => channel);
   const channels = [...new Set([...latest.responses, ...stored])];
+  const chosen = $("channel").value;
   fill($("channel"), ...channels.map((name) => element("option", { value: name }, name)));
+  const sound = channels.find((name) => !latest.faults.some(({ channel }) => channel === name));
+  if (!channels.includes(chosen) && sound !== undefined) $("channel").value = sound;
   $("channel").hidden = channels.length < 2;
   showSensors(latest);
-  showRejected(latest.spectrum);
-}
-
-function drawLatest(latest, view, modesNow = latest.modes) {
-  drawShapes(inFocus(latest.modes, view), latest.responses);
-  drawSpectrum(latest.spectrum, modesNow);
-  drawPrediction(latest, view.clock);
 }

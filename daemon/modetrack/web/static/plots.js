@@ -1,15 +1,14 @@
-// What all plots share, and the plots of one moment: shapes, spectrum and prediction.
+// What all plots share, and the plots of one moment: spectrum and prediction.
 "use strict";
 
-const INK = "#16233a";
-const SOFT = "#5d6b82";
-const AXIS = { gridcolor: "#edf0f5", linecolor: "#ccd4e0", zeroline: false, fixedrange: true };
 const NO_PREDICTOR = "No predictions. They start once a predictor is learned, or at once with a model.";
 
 /** Plotly reads tags, entities and %{fields} in the text it is given. */
 const plain = (text) => text.replace(/[&<>%$]/g, (character) => `&#${character.charCodeAt(0)};`);
-const shortened = (text) => (text.length > 18 ? `${text.slice(0, 17)}…` : text);
 const titled = (text) => ({ text: plain(text), standoff: 6, font: { size: 11.5 } });
+const plainAxis = () => ({ gridcolor: THEME.grid, linecolor: THEME.edge, zeroline: false, fixedrange: true });
+/** On a touch screen a drag must scroll the page. */
+const dragging = (action) => (matchMedia("(pointer: coarse)").matches ? false : action);
 
 function draw(id, traces, layout, whenEmpty) {
   const node = $(id);
@@ -17,61 +16,41 @@ function draw(id, traces, layout, whenEmpty) {
   else node.dataset.empty = whenEmpty;
   const shared = {
     margin: { l: 54, r: 10, t: layout.showlegend ? 26 : 10, b: 40 },
-    font: { family: getComputedStyle(node).fontFamily, size: 11, color: SOFT },
+    font: { family: getComputedStyle(node).fontFamily, size: 11, color: THEME.soft },
     legend: { orientation: "h", x: 1, xanchor: "right", y: 1, yanchor: "bottom" },
+    paper_bgcolor: THEME.card,
+    plot_bgcolor: THEME.card,
     hoverlabel: { namelength: -1 },
     hovermode: "closest",
     showlegend: false,
     dragmode: false,
   };
-  const axes = { xaxis: { ...AXIS, ...layout.xaxis }, yaxis: { ...AXIS, ...layout.yaxis } };
+  const axes = { xaxis: { ...plainAxis(), ...layout.xaxis }, yaxis: { ...plainAxis(), ...layout.yaxis } };
   const options = { displayModeBar: false, doubleClick: false, showTips: false };
   const size = { width: node.clientWidth || undefined, height: node.clientHeight || undefined };
   Plotly.react(node, traces, { ...shared, ...layout, ...axes, ...size }, options);
 }
 
+function draggedRange(change) {
+  const range = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
+  return range.includes(undefined) ? null : range;
+}
+
 /** Logarithmic, with round ticks, when the range is wide. */
-function frequencyAxis(low, high) {
-  const title = titled("Frequency (Hz)");
-  if (!(high > 5 * low)) return { title, type: "linear", range: [low, high] };
+function wideAxis(label, low, high) {
+  const title = titled(label);
+  if (!(high > 5 * low)) return { title, type: "linear", range: [low, high], exponentformat: "e" };
   const range = [Math.log10(low), Math.log10(high)];
   const tickvals = [];
   for (let power = Math.floor(range[0]); power < range[1]; power++) {
     const steps = high > 500 * low ? [1] : high > 30 * low ? [1, 2, 5] : [1, 2, 3, 5, 7];
     tickvals.push(...steps.map((step) => Number(`${step}e${power}`)));
   }
-  return { title, type: "log", range, tickvals, ticktext: tickvals.map(String), tickangle: 0 };
+  const ticktext = tickvals.map((value) => (value < 1e-3 ? value.toExponential() : String(value)));
+  return { title, type: "log", range, tickvals, ticktext, tickangle: 0 };
 }
 
-/** A shape's sign is arbitrary, and would flip whenever another sensor became the largest. */
-function upright(shape) {
-  const sign = Math.sign(shape.find((value) => Math.abs(value) > 0.3) ?? 1);
-  return shape.map((value) => value && sign * value);
-}
-
-function drawShapes(modes, responses) {
-  const positions = responses.map((_, i) => i);
-  const traces = modes.filter((mode) => mode.shape.length === responses.length).map((mode) => ({
-    x: positions,
-    y: upright(mode.shape),
-    text: responses.map(plain),
-    name: plain(nameOf(mode)),
-    mode: "lines+markers",
-    line: { color: colourOf(mode.mode), width: 1.8 },
-    marker: { size: 5 },
-    hovertemplate: "%{text}: %{y:.2f}",
-  }));
-  const every = Math.ceil(responses.length / ($("shapes").clientWidth / 70));
-  const tickvals = positions.filter((i) => i % every === 0);
-  const ticktext = tickvals.map((i) => plain(shortened(responses[i])));
-  const layout = {
-    xaxis: { tickvals, ticktext, automargin: true },
-    yaxis: { title: titled("Relative motion"), range: [-1.1, 1.1], zeroline: true, zerolinecolor: "#ccd4e0" },
-  };
-  const single = responses.length === 1;
-  const whenEmpty = single ? "A shape needs two or more sensors." : "No mode is tracked.";
-  draw("shapes", single ? [] : traces, layout, whenEmpty);
-}
+const frequencyAxis = (low, high) => wideAxis("Frequency (Hz)", low, high);
 
 function drawSpectrum(spectrum, modes) {
   const frequencies = spectrum?.frequency_hz ?? [];
@@ -88,7 +67,7 @@ function drawSpectrum(spectrum, modes) {
       x: frequencies,
       y: levels,
       mode: "lines",
-      line: { color: INK, width: 1.3 },
+      line: { color: THEME.ink, width: 1.3 },
       showlegend: false,
       hovertemplate: "%{x:.4g} Hz: %{y:.1f} dB<extra></extra>",
     },
@@ -96,7 +75,7 @@ function drawSpectrum(spectrum, modes) {
       ...onCurve(spectrum.rejected),
       name: "Rejected pole",
       text: spectrum.rejected.map((pole) => plain(pole.reason)),
-      marker: { symbol: "x-thin", size: 7, line: { color: SOFT, width: 1.5 } },
+      marker: { symbol: "x-thin", size: 7, line: { color: THEME.soft, width: 1.5 } },
     },
     {
       ...onCurve(modes),
@@ -120,12 +99,13 @@ function drawPrediction({ prediction, units }, clock) {
   if (!prediction) return draw("prediction", [], {}, NO_PREDICTOR);
   const { channels, rate_hz, time_s } = prediction;
   const shown = channels.find(({ channel }) => channel === $("channel").value) ?? channels[0];
+  if (shown.measured.every((value) => value === null)) return draw("prediction", [], {}, "This sensor is faulty. Choose another.");
   const from = startOfLastCycles(shown.measured);
   const [measured, predicted] = [shown.measured.slice(from), shown.predicted.slice(from)];
   const x = measured.map((_, i) => i / rate_hz);
   const traces = [
-    { x, y: measured, name: "Measured", line: { color: "#a9b4c6", width: 2.4 } },
-    { x, y: predicted, name: "Predicted", line: { color: INK, width: 1 } },
+    { x, y: measured, name: "Measured", line: { color: THEME.faint, width: 2.4 } },
+    { x, y: predicted, name: "Predicted", line: { color: THEME.ink, width: 1 } },
   ].map((trace) => ({ ...trace, mode: "lines", hovertemplate: "%{y:.4g}" }));
   const unit = Object.hasOwn(units, shown.channel) ? ` (${units[shown.channel]})` : "";
   draw("prediction", traces, {

@@ -2,55 +2,101 @@
 "use strict";
 
 const report = JSON.parse($("content").textContent);
-const DATES = report.epoch_s == null ? RECORD_CLOCK : dateClock(report.epoch_s);
-const view = { clock: report.is_archive ? DATES : RECORD_CLOCK, focus: null, range: null, drag: "zoom" };
+const view = { clock: report.epoch_s == null ? RECORD_CLOCK : dateClock(report.epoch_s), drag: "zoom" };
+const SHOWN_NOTES = 4;
 
 function showSettings({ settings, latest }) {
   const used = { ...settings, channels: latest.responses, force: latest.forces, context: latest.context };
   const { expert, modes, ...general } = used;
-  const pins = Object.entries(expert).map(([key, value]) => [`expert.${key}`, value]);
+  const pins = Object.entries(expert).flatMap(([key, value]) => (value === null ? [] : [[`expert.${key}`, value]]));
   const fields = (mode) => Object.entries(mode).flatMap(([key, value]) => (value === null ? [] : `${key} ${value}`));
   const entries = [...Object.entries(general), ...pins, ...modes.map((mode) => ["modes", fields(mode)])];
   fill($("settings"), ...entries.map(([key, value]) => {
     const text = value === null ? "default" : [value].flat().join(", ") || "none";
-    return element("div", {}, element("dt", {}, key), element("dd", {}, text));
+    return element("div", { class: text.length > 60 ? "wide" : "" }, element("dt", {}, key), element("dd", {}, text));
   }));
   $("settings-card").hidden = false;
 }
 
 function drawReportTrend() {
-  drawTrend(report.trend, report.history.events.filter(({ kind }) => kind === "alarm"), view, DATES);
+  drawTrend(report.trend, report.history.events.filter(({ kind }) => kind === "alarm"), view);
+}
+
+function showReportTable() {
+  const span = report.kind === "merged" ? "All set-ups" : "The whole record";
+  showTable(report.latest, report.pictures, view, span, "No mode was found.");
 }
 
 function drawReport() {
+  const { latest, history, pictures, evidence, kind } = report;
+  showReportTable();
+  drawPictures(pictures, view);
+  if (kind === "merged") return;
   drawReportTrend();
-  showTable(report.latest, view, "The whole record", "No mode was found in this record.");
-  drawHistory(report.history, view);
-  drawLatest(report.latest, view, report.modes_at_end);
+  drawEvidence(evidence, pictures.modes, latest.responses);
+  if (kind === "archive") return;
+  drawHistory(history, view);
+  drawPrediction(latest, view.clock);
+}
+
+function saveView() {
+  writeAddress({ mode: view.focus, range: view.range, ...trendInAddress(view) });
 }
 
 function zoomTo(range) {
   view.range = range;
+  saveView();
   drawHistory(report.history, view);
 }
 
-function showReport() {
-  const { latest, history, notes, modes_omitted } = report;
-  document.body.className = report.is_archive ? "report archive" : "report";
-  $("connection").textContent = report.epoch_s == null ? "Report" : "Report · dates in UTC";
-  $("stream").hidden = false;
-  $("facts").textContent = [...layoutFacts(latest), duration(history.end_s)].join(" · ");
-  const omission = modes_omitted ? [`${count(modes_omitted)} briefer modes are only in tracks.csv.`] : [];
-  fill($("notes"), ...[...notes, ...omission].map((note) => element("li", {}, note)));
-  const more = report.problems_omitted ? [`${counted(report.problems_omitted, "more file")} could not be used: see events.csv.`] : [];
-  showLatest(latest, view, [...report.problems, ...more].map((problem) => banner("warn", problem)));
-  showEvents(history.events, history.events_omitted, history.tracks, view.clock);
-  showSettings(report);
-  onRangeDragged(view.clock, zoomTo);
-  for (const id of TIME_PLOTS) $(id).on("plotly_doubleclick", () => zoomTo(null));
-  onTrendChanged(drawReportTrend);
-  onViewChanged(view, drawReport);
+function openView() {
+  const address = readAddress();
+  const isKnown = report.pictures.modes.some(({ mode }) => mode === address.number("mode"));
+  Object.assign(view, { focus: isKnown ? address.number("mode") : null, range: address.range("range"), ...trendFrom(address) });
   drawReport();
 }
 
+function showTop({ latest, history, notices, notes, verdict, pictures, epoch_s, kind, modes_omitted }) {
+  $("connection").textContent = epoch_s == null ? "Report" : "Report · dates in UTC";
+  const length = kind === "merged" ? [] : [duration(history.end_s)];
+  const start = epoch_s == null ? [] : [`from ${view.clock.text(0)}`];
+  $("facts").textContent = [...layoutFacts(latest), ...length, ...start].join(" · ");
+  const allWell = kind === "merged" ? "Every set-up has every mode." : "No alarm, no faulty sensor, and no file or gap left out.";
+  showNotices($("alarms"), notices, allWell);
+  const omission = modes_omitted ? [`${count(modes_omitted)} briefer tracks are only in tracks.csv.`] : [];
+  fill($("notes"), ...folded([...notes, ...omission].map((note) => element("span", {}, note)), SHOWN_NOTES));
+  fill($("verdict"), ...verdict.map((sentence) => element("p", {}, sentence)));
+  $("verdict-card").hidden = !verdict.length;
+  document.body.classList.toggle("no-shapes", pictures.channels.length < 2 || !pictures.modes.length);
+  document.body.classList.toggle("no-modes", !history.tracks.length);
+  document.body.classList.toggle("no-predictions", !history.errors.length);
+}
+
+function showReport() {
+  const { latest, history, pictures, evidence, kind } = report;
+  document.body.className = `report ${kind}`;
+  document.body.classList.toggle("embedded", window.name === "plots");
+  $("stream").hidden = false;
+  view.tabled = new Set(pictures.modes.map(({ mode }) => mode));
+  showTop(report);
+  showLatest(latest, view);
+  $("sensors-span").textContent = history.errors.length ? "State at the end; errors over the whole record" : "At the end";
+  showRejected(evidence.rejected ?? [], "No pole was rejected for long.");
+  showEvents(history.events, history.events_omitted, history.tracks, view.clock);
+  if (kind !== "merged") showSettings(report);
+  showReportTable();
+}
+
+function startPlots({ latest, evidence, pictures }) {
+  onRangeDragged(view.clock, zoomTo);
+  for (const id of TIME_PLOTS) $(id).on("plotly_doubleclick", () => zoomTo(null));
+  draw("evidence", [], {}, "");
+  $("evidence").on("plotly_doubleclick", () => drawEvidence(evidence, pictures.modes, latest.responses));
+  onTrendChanged(view, drawReportTrend, saveView);
+  onViewChanged(view, drawReport, saveView);
+  addEventListener("hashchange", openView);
+  openView();
+}
+
 showReport();
+addEventListener("DOMContentLoaded", () => startPlots(report));

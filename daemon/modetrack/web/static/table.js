@@ -1,4 +1,4 @@
-// The modal table, and the names in the settings that no mode has taken.
+// The modal table.
 "use strict";
 
 const TABLE_HEADINGS = ["Mode", "Frequency (Hz)", "Damping (%)", "Range (Hz)", "Seen (%)", "Amplitude"];
@@ -10,26 +10,23 @@ function withInterval(value, std, digits, scale = 1) {
   return halves(significant(value && scale * value, digits), `± ${significant(std && scale * Z_95 * std, 2)}`);
 }
 
-function tableRow(mode, latest, focus) {
-  const attributes = { "data-mode": mode.mode, "aria-pressed": focus === mode.mode };
+function tableRow(mode, latest, focus, complexity) {
   return [
-    element("button", attributes, dot(mode), nameOf(mode), " ", isAlarmed(latest, mode) && pill("bad", "Alarm")),
+    modeButton(mode, focus, isAlarmed(latest, mode) && pill("bad", "Alarm")),
     withInterval(mode.frequency_hz, mode.frequency_std_hz, 5),
     withInterval(mode.damping_ratio, mode.damping_std, 3, 100),
     halves(significant(mode.lowest_hz, 5), `to ${significant(mode.highest_hz, 5)}`),
     whole((100 * mode.seen).toFixed(0)),
     whole(significant(mode.amplitude, 3)),
+    ...(complexity === undefined ? [] : [whole(complexity === null ? "–" : (100 * complexity).toFixed(0))]),
   ];
 }
 
-function showTable(latest, { focus }, span, none) {
-  const rows = (latest.table?.modes ?? []).map((mode) => tableRow(mode, latest, focus));
+function showTable(latest, pictures, { focus }, span, none) {
+  const hasShapes = pictures?.channels.length > 1;
+  const complexity = ({ mode }) => (hasShapes ? pictures.modes.find((m) => m.mode === mode)?.complexity ?? null : undefined);
+  const rows = (latest.table?.modes ?? []).map((mode) => tableRow(mode, latest, focus, complexity(mode)));
   $("table-span").textContent = span;
   $("table-key").hidden = !rows.length;
-  fill($("table"), rows.length ? table(TABLE_HEADINGS, rows) : empty(none));
-}
-
-function unattachedBanner({ name, near_hz, min_hz, max_hz }) {
-  const limits = min_hz || max_hz ? ", so its limits guard nothing" : "";
-  return banner("warn", element("b", {}, name), ` is not attached to any mode near ${near_hz}\u00a0Hz${limits}.`);
+  fill($("table"), rows.length ? table([...TABLE_HEADINGS, ...(hasShapes ? ["Complexity (%)"] : [])], rows) : empty(none));
 }

@@ -1,6 +1,8 @@
 // Words, numbers, times and colours. Users' text only ever reaches the page as text nodes.
 "use strict";
 
+const Z_95 = 1.96;
+
 const $ = (id) => document.getElementById(id);
 
 function element(tag, attributes, ...children) {
@@ -33,12 +35,31 @@ function table(headings, rows) {
   return element("table", {}, row("th", headings), ...rows.map((cells) => row("td", cells)));
 }
 
-// Red is kept for alarms.
+/** The first few, and the rest behind a click. */
+function folded(nodes, shown) {
+  if (nodes.length <= shown + 1) return nodes;
+  const rest = element("details", {}, element("summary", {}, `${count(nodes.length - shown)} more`), ...nodes.slice(shown));
+  return [...nodes.slice(0, shown), rest];
+}
+
+function noticeBanner({ tone, title, text, details = [] }) {
+  return banner(tone, element("b", {}, `${title}: `), text, ...details.map((detail) => element("span", { class: "detail" }, detail)));
+}
+
+/** Many of one kind are folded, so that they cannot push another kind out of sight. */
+function showNotices(parent, notices, allWell) {
+  const kinds = Map.groupBy(notices, ({ tone, title }) => tone + title.replace(/ at .*/, ""));
+  const banners = [...kinds.values()].flatMap((alike) => folded(alike.map(noticeBanner), alike[0].tone === "bad" ? 8 : 3));
+  fill(parent, ...(banners.length ? banners : [banner("good", allWell)]));
+}
+
+// Red is kept for alarms. Each shows on both the light and the dark page.
 const COLOURS = [
-  "#8a5a3c", "#1668dc", "#e8730c", "#0a9a6c", "#9b45d4",
-  "#d6338a", "#0aa0c0", "#8f9400", "#4338a8", "#c49000",
+  "#2474e6", "#e8730c", "#0a9a6c", "#a254dc", "#d6338a", "#0aa0c0", "#8f9400", "#a06a45", "#6f6be0", "#d9a800",
+  "#56b82e", "#f08cb8", "#437f8c", "#74aef7", "#8c5a8f", "#35cdb0", "#f2a171", "#557a35", "#e04fe0", "#b5a37a",
 ];
-const colourOf = (mode) => COLOURS[mode % COLOURS.length];
+const GOLDEN_ANGLE = 137.508;
+const colourOf = (mode) => COLOURS[mode - 1] ?? `hsl(${Math.round(25 + ((mode * GOLDEN_ANGLE) % 305))},${mode % 2 ? 45 : 75}%,${38 + 10 * (mode % 3)}%)`;
 const nameOf = (mode) => mode.name ?? `Mode ${mode.mode}`;
 const dot = (mode) => element("i", { class: "dot", style: `--colour:${colourOf(mode.mode)}` });
 
@@ -90,3 +111,49 @@ const WALL_CLOCK = (() => {
   const offset = -60 * new Date().getTimezoneOffset();
   return { ...dateClock(offset), zone: `UTC${offset ? `${offset > 0 ? "+" : "−"}${Math.abs(offset) / 3600}` : ""}` };
 })();
+
+/** What the address holds of the view, so that a copy of it opens the same. */
+function readAddress() {
+  const query = new URLSearchParams(location.hash.slice(1));
+  const parsed = (text) => (text && Math.abs(text) < 1e11 ? Number(text) : null);
+  const range = (key) => {
+    const [start, end] = (query.get(key) ?? "").split("_").map(parsed);
+    return start !== null && end !== null && end > start ? [start, end] : null;
+  };
+  return { text: (key) => query.get(key), number: (key) => parsed(query.get(key)), range };
+}
+
+function writeAddress(values) {
+  if (location.protocol === "about:") return; // in a notebook, the page has no address
+  const short = (value) => (typeof value === "number" ? Number(value.toFixed(3)) : value);
+  const stated = Object.entries(values).filter(([, value]) => value != null);
+  const query = new URLSearchParams(stated.map(([key, value]) => [key, [value].flat().map(short).join("_")]));
+  window.history.replaceState(null, "", `#${query}`);
+}
+
+/** The page's colours, for plots, which cannot use the style sheet. */
+const THEME = {};
+const redraws = [];
+const isPrinting = () => document.documentElement.classList.contains("printing");
+
+/** Call `redraw` when the width or the colours change, as they do for paper. */
+const onLookChanged = (redraw) => redraws.push(redraw);
+
+function renewLook() {
+  const style = getComputedStyle(document.documentElement);
+  for (const name of ["ink", "soft", "faint", "edge", "grid", "card", "shade"]) THEME[name] = style.getPropertyValue(`--${name}`).trim();
+  for (const redraw of redraws) redraw();
+}
+
+for (const [type, printing] of [["beforeprint", true], ["afterprint", false]]) {
+  addEventListener(type, () => {
+    // The browser has not laid out the paper yet, so the class gives the page the paper's width.
+    document.documentElement.classList.toggle("printing", printing);
+    for (const details of document.querySelectorAll("details")) details.open = printing;
+    renewLook();
+  });
+}
+let pageWidth = innerWidth; // a phone's height changes as it scrolls
+addEventListener("resize", () => pageWidth !== (pageWidth = innerWidth) && renewLook());
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", renewLook);
+renewLook();

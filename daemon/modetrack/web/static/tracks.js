@@ -2,7 +2,6 @@
 "use strict";
 
 const TIME_PLOTS = ["tracks", "damping", "errors"];
-const Z_95 = 1.96;
 const MOST_ERROR_LINES = 6;
 const SLOWEST_POLL_S = 8; // a slow browser sees live values this far apart
 
@@ -59,7 +58,7 @@ function band(runs, clock, fillcolor) {
     ...run.map((p) => ({ time_s: p.time_s, hz: bandHigh(p) })),
     ...run.map((p) => ({ time_s: p.time_s, hz: Math.max(bandLow(p), p.lowest / 2) })).reverse(),
   ]);
-  const style = { mode: "none", fill: "toself", fillcolor, hoverinfo: "skip" };
+  const style = { mode: "none", fill: "toself", fillcolor, opacity: 0.19, hoverinfo: "skip" };
   return line(outlines, (point) => point.hz, clock, style);
 }
 
@@ -91,7 +90,7 @@ function heatmap({ time_s, frequency_hz, psd_db }, [low, high], clock) {
     transpose: true,
     zmax,
     zmin: Math.min(zmax - 20, Math.max(zmax - 60, quantile(levels, 0.2) ?? 0)),
-    colorscale: [[0, "#ffffff"], [0.5, "#e3e9f2"], [1, "#93a3bd"]],
+    colorscale: [[0, THEME.card], [0.5, THEME.grid], [1, THEME.shade]],
     showscale: false,
     hoverinfo: "skip",
   };
@@ -114,7 +113,7 @@ function drawFrequencies(tracks, history, { clock, focus }, layout) {
   let compensated = false;
   for (const track of tracks) {
     const { settled, live } = track;
-    const color = colourOf(track.mode);
+    const { color } = track;
     const both = [...settled, ...live];
     const style = (line, suffix) => ({
       line: { color, ...line },
@@ -122,7 +121,7 @@ function drawFrequencies(tracks, history, { clock, focus }, layout) {
       hovertemplate: "%{y:.5g} Hz<br>%{x}",
     });
     traces.push(
-      band(both, clock, `${color}30`),
+      band(both, clock, color),
       line(settled, (p) => p.frequency_hz, clock, style({ width: 2 }, "")),
       line(live, (p) => p.frequency_hz, clock, style({ width: 1 }, ", live")),
     );
@@ -133,16 +132,17 @@ function drawFrequencies(tracks, history, { clock, focus }, layout) {
     }
   }
   const yaxis = { ...frequencyAxis(...range), showgrid: false };
-  const xaxis = { ...layout.xaxis, showgrid: false, ticks: "outside", tickcolor: AXIS.linecolor };
+  const xaxis = { ...layout.xaxis, showgrid: false, ticks: "outside", tickcolor: THEME.edge };
   draw("tracks", traces, { ...layout, xaxis, yaxis }, "Nothing was tracked in this range.");
   $("tracks-key").textContent = [
     "Thick line: settled.",
     tracks.some((track) => track.live.length) ? "Thin: live." : "",
     compensated ? "Dotted: compensated." : "",
-    "Band: 95 % interval. Grey: PSD, darker is stronger.",
+    "Band: 95 % interval. Shade: PSD.",
+    tracks.some((track) => track.color === THEME.faint) ? "Grey lines: fleeting tracks, which the table leaves out." : "",
     layout.shapes.length ? "Red: alarm." : "",
-    "Choose a mode above to see it alone.",
-    { pan: "Drag to go back in time.", zoom: "Drag to zoom; double-click to reset." }[layout.dragmode],
+    isPrinting() ? "" : "Choose a mode to see it alone.",
+    isPrinting() ? "" : { pan: "Drag to go back in time.", zoom: "Drag to zoom; double-click to reset." }[layout.dragmode],
   ].join(" ");
 }
 
@@ -151,7 +151,7 @@ function drawDamping(tracks, { clock }, layout) {
   const traces = tracks.map((track) =>
     line([...track.settled, ...track.live], inPercent, clock, {
       name: plain(nameOf(track)),
-      line: { color: colourOf(track.mode), width: 1.6 },
+      line: { color: track.color, width: 1.6 },
       hovertemplate: "%{y:.3g} %<br>%{x}",
     }));
   // A newborn track's first guess must not flatten the rest, but the newest value always shows.
@@ -172,12 +172,12 @@ function drawErrors(errors, { clock }, layout) {
       ...style,
     });
   const error = (p) => p.relative_error;
-  const faint = { line: { color: "#c9d1de", width: 1 }, showlegend: false };
+  const faint = { line: { color: THEME.edge, width: 1 }, showlegend: false };
   const traces = others.slice(0, MOST_ERROR_LINES).map((s) => trace(s, error, plain(s.channel), faint));
   if (chosen) {
     traces.push(
-      trace(chosen, error, plain(shortened(chosen.channel)), { line: { color: INK, width: 1.6 } }),
-      trace(chosen, (p) => p.expected_error, "Expected", { line: { color: SOFT, width: 1.2, dash: "dash" } }),
+      trace(chosen, error, "Error", { line: { color: THEME.ink, width: 1.6 } }),
+      trace(chosen, (p) => p.expected_error, "Expected", { line: { color: THEME.soft, width: 1.2, dash: "dash" } }),
     );
     if (chosen.novelty.some((novelty) => novelty > 1)) {
       const ringed = { mode: "markers", marker: { symbol: "circle-open", size: 7, color: "#c98a00" } };
@@ -185,20 +185,22 @@ function drawErrors(errors, { clock }, layout) {
     }
   }
   const yaxis = { title: titled("% of response"), rangemode: "tozero" };
+  $("errors-key").textContent = chosen ? `Of ${chosen.channel}.${others.length ? " Faint: the worst of the other channels." : ""}` : "";
   draw("errors", traces, { ...layout, yaxis, showlegend: true }, NO_PREDICTOR);
 }
 
-/** `view` holds the clock, the mode in focus, the drag action and, if zoomed, the range. */
+/** `view` holds the clock, the mode in focus, the drag action and, if zoomed, the range.
+ * If it has `tabled`, the other modes are grey. */
 function drawHistory(history, view) {
   const { clock, focus } = view;
   const tracks = history.tracks
     .filter((track) => focus == null || track.mode === focus)
-    .map(inRuns);
+    .map(inRuns)
+    .map((track) => ({ ...track, color: view.tabled?.has(track.mode) === false ? THEME.faint : colourOf(track.mode) }));
   const range = (view.range ?? [history.start_s, history.end_s]).map(clock.toAxis);
   const marking = (concerns) => ({
     xaxis: { ...clock.axis, range: [...range], fixedrange: false },
-    // On a touch screen a drag must scroll the page.
-    dragmode: matchMedia("(pointer: coarse)").matches ? false : view.drag,
+    dragmode: dragging(view.drag),
     shapes: history.events.filter((event) => event.kind === "alarm" && concerns(event)).map((event) => {
       const x = clock.toAxis(event.time_s);
       const line = { color: "#d5443e", width: 1.2 };
@@ -216,8 +218,8 @@ function onRangeDragged(clock, moved) {
   for (const id of TIME_PLOTS) {
     draw(id, [], {}, "");
     $(id).on("plotly_relayout", (change) => {
-      const range = [change["xaxis.range[0]"], change["xaxis.range[1]"]];
-      if (range.every((end) => end !== undefined)) moved(range.map(clock.fromAxis));
+      const range = draggedRange(change);
+      if (range) moved(range.map(clock.fromAxis));
     });
   }
 }

@@ -2,6 +2,7 @@
 "use strict";
 
 const TREND_ROW_PX = 135;
+const PAPER_PX = 860; // what an A4 page leaves for it
 const MOST_TREND_ROWS = 12;
 const FEWEST_STRETCHES = 2;
 
@@ -9,7 +10,7 @@ const FEWEST_STRETCHES = 2;
 function trendAxes(trend, clock) {
   const of = (values) => (mode) => mode.stretch.map((i) => values[i]);
   return [
-    { label: clock.axis.type === "date" ? "date" : "time", x: of(trend.time_s.map(clock.toAxis)) },
+    { label: clock.label ?? (clock.axis.type === "date" ? "date" : "time"), x: of(trend.time_s.map(clock.toAxis)) },
     ...trend.context.map(({ channel, values }) => ({ label: channel, x: of(values) })),
     { label: "amplitude", x: (mode) => mode.amplitude },
   ];
@@ -29,29 +30,32 @@ function trendTraces(mode, x, trend, isTime, clock) {
     y: mode.limit_ratio.map((ratio, i) => ratio && mode.baseline_hz[i] * (1 + sign * ratio)),
     name: "Limit",
     mode: "lines",
-    line: { color: SOFT, width: 0.8 },
+    line: { color: THEME.soft, width: 0.8 },
     hovertemplate: "%{y:.5g} Hz",
   });
   return [
-    points(mode.frequency_hz, "Measured", compensated ? "#c3ccda" : color),
+    points(mode.frequency_hz, "Measured", compensated ? THEME.edge : color),
     ...(compensated ? [points(mode.compensated_hz, "Compensated", color)] : []),
     ...(isTime ? [limit(-1), limit(1)] : []),
   ];
 }
 
 /** `alarms` are events, each of which gets a line in its mode's row. */
-function drawTrend(trend, alarms, { focus }, clock) {
+function drawTrend(trend, alarms, view) {
+  const { focus, clock } = view;
   $("trend-card").hidden = !(trend?.stretches >= FEWEST_STRETCHES);
   if ($("trend-card").hidden) return;
   const axes = trendAxes(trend, clock);
   fill($("against"), ...axes.map(({ label }, i) => element("option", { value: i }, `Against ${label}`)));
-  const against = axes[$("against").value] ?? axes[0];
+  const against = axes.find(({ label }) => label === view.against) ?? axes[0];
+  $("against").value = axes.indexOf(against);
+  view.trendLabels = axes.map(({ label }) => label);
   const isTime = against === axes[0];
   const chosen = trend.modes.filter(({ mode }) => mode === focus);
   const all = chosen.length ? chosen : [...trend.modes].sort((a, b) => b.stretch.length - a.stretch.length);
   const middle = (mode) => quantile(mode.frequency_hz, 0.5);
   const modes = all.slice(0, MOST_TREND_ROWS).sort((a, b) => middle(b) - middle(a));
-  const layout = { shapes: [], annotations: [], dragmode: matchMedia("(pointer: coarse)").matches ? false : "zoom" };
+  const layout = { shapes: [], annotations: [], dragmode: dragging("zoom") };
   const traces = modes.flatMap((mode, row) => {
     const suffix = row ? row + 1 : "";
     const domain = [1 - (row + 1) / modes.length, 1 - (row + 0.16) / modes.length];
@@ -62,7 +66,7 @@ function drawTrend(trend, alarms, { focus }, clock) {
     if (isTime && usual) shown.push(...[-usual, usual].map((ratio) => mode.baseline_hz.at(-1) * (1 + ratio)));
     const [low, high] = [quantile(shown, 0), quantile(shown, 1)];
     const margin = 0.05 * (high - low) || 0.001 * high;
-    layout[`yaxis${suffix}`] = { ...AXIS, domain, range: [low - margin, high + margin], title: titled("Hz"), fixedrange: false };
+    layout[`yaxis${suffix}`] = { ...plainAxis(), domain, range: [low - margin, high + margin], title: titled("Hz"), fixedrange: false };
     layout.annotations.push({
       text: `<b>${plain(nameOf(mode))}</b>${limit ? ` · finds a lasting change of ${percent(limit)}` : ""}`,
       xref: "paper", yref: "paper", x: 0, y: domain[1], xanchor: "left", yanchor: "bottom", showarrow: false,
@@ -77,25 +81,42 @@ function drawTrend(trend, alarms, { focus }, clock) {
   });
   const anchor = `y${modes.length > 1 ? modes.length : ""}`;
   layout.xaxis = { ...(isTime ? clock.axis : { type: "linear", title: titled(against.label) }), anchor, fixedrange: false };
+  if (isTime && view.trendRange) layout.xaxis.range = view.trendRange.map(clock.toAxis);
   layout.uirevision = `${against.label} ${modes.map(({ mode }) => mode)} ${$("trend").dataset.resets}`;
-  $("trend").style.height = `${50 + Math.max(TREND_ROW_PX * modes.length, 300)}px`;
+  $("trend").style.height = `${Math.min(50 + Math.max(TREND_ROW_PX * modes.length, 300), isPrinting() ? PAPER_PX : Infinity)}px`;
   draw("trend", traces, layout, "");
   const thinned = trend.time_s.length < trend.stretches;
   $("trend-key").textContent = [
-    thinned ? `${count(trend.time_s.length)} of ${count(trend.stretches)} stretches are shown.` : "One point for each file, burst or hour.",
+    thinned ? `${count(trend.time_s.length)} of ${count(trend.stretches)} stretches are shown.` : clock.label ? "One point for each file." : "One point for each file, burst or hour.",
     traces.some(({ name }) => name === "Compensated") ? "Grey: measured. Colour: compensated, where the conditions are familiar." : "",
     isTime && modes.some((mode) => mode.limit_ratio.some(Boolean)) ? "Lines: the limits for a lasting change of one mode; single points may cross them." : "",
     layout.shapes.length ? "Red: alarm." : "",
-    all.length > modes.length ? "For the other modes, choose one in the table." : "",
-    "Drag to zoom; double-click to reset.",
+    all.length > modes.length ? `The ${MOST_TREND_ROWS} most lasting modes are shown.` : "",
+    isPrinting() ? "" : "Drag to zoom; double-click to reset.",
   ].join(" ");
 }
 
-function onTrendChanged(redraw) {
+const trendFrom = (address) => ({ against: address.text("against"), trendRange: address.range("trend") });
+const trendInAddress = ({ against, trendRange }) => ({ against, trend: trendRange });
+
+function onTrendChanged(view, redraw, save) {
   Plotly.newPlot($("trend"), [], {}, { displayModeBar: false });
-  $("against").addEventListener("change", redraw);
+  $("against").addEventListener("change", () => {
+    const place = Number($("against").value);
+    Object.assign(view, { against: place ? view.trendLabels[place] : null, trendRange: null });
+    save();
+    redraw();
+  });
+  $("trend").on("plotly_relayout", (change) => {
+    const range = draggedRange(change);
+    if (!range || $("against").selectedIndex) return;
+    view.trendRange = range.map(view.clock.fromAxis);
+    save();
+  });
   $("trend").on("plotly_doubleclick", () => {
     $("trend").dataset.resets = performance.now();
+    view.trendRange = null;
+    save();
     redraw();
   });
 }

@@ -1,0 +1,38 @@
+// The index of files that were replayed each by itself.
+"use strict";
+
+const index = JSON.parse($("content").textContent);
+const FILE_CLOCK = {
+  ...RECORD_CLOCK,
+  label: "the file's number",
+  axis: { type: "linear", tickformat: "d", dtick: Math.ceil(index.files.length / 12), title: titled("File") },
+  text: (number) => `${number}.`,
+};
+const view = { clock: index.is_dated ? dateClock(0) : FILE_CLOCK, focus: null, ...trendFrom(readAddress()) };
+
+function fileRow({ name, folder, time_s, modes, notices }) {
+  const href = folder === null ? null : `./${encodeURIComponent(folder.toWellFormed())}/report.html`;
+  const titles = new Map(notices.map(({ tone, title }) => [title.replace(/ at .*/, ""), tone]).reverse());
+  return [
+    whole(time_s === null ? "–" : view.clock.text(time_s)),
+    href ? element("a", { href }, name) : name,
+    element("span", { class: "chips" }, ...[...titles].map(([title, tone]) => pill(tone, title)), !href && pill("bad", "Failed")),
+    element("span", { class: "chips" }, ...modes.map((mode) => element("span", { class: "whole" }, dot(mode), significant(mode.frequency_hz, 4)))),
+  ];
+}
+
+const recurring = index.trend.modes.filter(({ stretch }) => stretch.length > 1);
+const drawIndexTrend = () => drawTrend(recurring.length ? { ...index.trend, modes: recurring } : null, [], view);
+const troubled = index.files.filter(({ notices }) => notices.length).length;
+const flagged = { tone: "warn", title: `${count(troubled)} of ${counted(index.files.length, "file")}`, text: "see the findings below." };
+
+document.body.className = "report";
+$("name").textContent = document.title;
+$("connection").textContent = index.is_dated ? "Index · dates in UTC" : "Index";
+showNotices($("alarms"), [...index.notices, ...(troubled ? [flagged] : [])], "Every file was read, and none has an alarm or a faulty sensor.");
+fill($("files"), table([index.is_dated ? "Start" : "Number", "File", "Findings", "Modes (Hz)"], index.files.map(fileRow)));
+addEventListener("DOMContentLoaded", () => {
+  onTrendChanged(view, drawIndexTrend, () => writeAddress(trendInAddress(view)));
+  onLookChanged(drawIndexTrend);
+  drawIndexTrend();
+});
