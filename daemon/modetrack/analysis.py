@@ -57,7 +57,7 @@ class Analysis:
 
     def __init__(self, summary: Summary, files: dict[str, bytes]) -> None:
         self._summary, self._files = summary, files
-        self.notices = [str(notice) for notice in summary.notices]
+        self.notices = [_in_keywords(str(notice)) for notice in summary.notices]
         # The date at which `time_s` is zero.
         self.start = summary.epoch_s and datetime.fromtimestamp(summary.epoch_s, UTC)
 
@@ -67,7 +67,7 @@ class Analysis:
         try:
             check_out(out, [out / name for name in self._files], overwrite=overwrite)
         except InputError as error:
-            raise _in_keywords(str(error)) from None
+            raise InputError(_in_keywords(str(error))) from None
         with replacing(out, OUTPUTS) as draft:
             for name, content in self._files.items():
                 (draft / name).write_bytes(content)
@@ -76,7 +76,9 @@ class Analysis:
         rows = [HEADINGS, *map(terminal_cells, self._summary.table.modes)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join([*self.notices, *(table if rows[1:] else ()), *self._summary.verdict])
+        return "\n".join(
+            [*self.notices, *(table if rows[1:] else ()), *map(_in_keywords, self._summary.verdict)]
+        )
 
     def _repr_html_(self) -> str:
         """The table is plain, so that it also shows where a notebook's scripts may not run."""
@@ -105,6 +107,7 @@ def analyse(
     model: Model | AnyPath | None = None,
     context_file: AnyPath | None = None,
     jobs: int = 1,
+    progress: bool = True,
     **settings: Any,
 ) -> Analysis:
     """Find and track the modes of one record, with the numbers that `modetrack replay` gives.
@@ -124,7 +127,7 @@ def analyse(
         ]
         recording = None if is_files else recording_of(source, rate_hz, columns)
         files = [recording.path] if recording else listed(map(Path, paths), but=others)
-        with TemporaryDirectory(prefix="modetrack-") as folder, _progress() as on_progress:
+        with TemporaryDirectory(prefix="modetrack-") as folder, _progress(progress) as on_progress:
             job = Job(
                 files[0].name,
                 tuple(files),
@@ -141,7 +144,7 @@ def analyse(
         if not written:
             raise (OSError if summary.exit_code == 1 else InputError)("\n".join(summary.problems))
     except InputError as error:
-        raise _in_keywords(str(error)) from None
+        raise InputError(_in_keywords(str(error))) from None
     for problem in summary.problems:
         warnings.warn(problem, stacklevel=2)
     return Analysis(summary, written)
@@ -159,7 +162,7 @@ def _settings(stated: dict[str, Any]) -> StreamSettings:
     return with_flags(StreamSettings(), **stated)
 
 
-def _in_keywords(message: str) -> InputError:
+def _in_keywords(message: str) -> str:
     """The readers' messages name the command's flags."""
     words = {"--rate HZ": "rate_hz", "--rate": "rate_hz", "--overwrite": "overwrite=True"}
     words |= {"--out": "folder", "--context-file": "context_file"}
@@ -167,11 +170,11 @@ def _in_keywords(message: str) -> InputError:
     words |= {f"--{key}": key for key in StreamSettings.model_fields}
     for flag, keyword in words.items():
         message = message.replace(flag, keyword)
-    return InputError(message)
+    return message
 
 
 @contextmanager
-def _progress() -> Iterator[Callable[[float], None]]:
-    shown = "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(total=1.0, delay=QUICK_S, leave=False, bar_format=shown) as bar:
+def _progress(is_shown: bool) -> Iterator[Callable[[float], None]]:
+    form = "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(total=1.0, delay=QUICK_S, leave=False, bar_format=form, disable=not is_shown) as bar:
         yield lambda fraction: bar.update(min(fraction, 1.0) - bar.n)

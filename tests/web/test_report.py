@@ -31,7 +31,7 @@ HZ = [5.5, *range(9, 22)]
 TABLE = modal_table(HZ, [[np.nan, 1, 0.1 * n - 0.6 + 0.1j] for n in range(14)], LAYOUT.responses)
 TABLE.modes[0] = replace(TABLE.modes[0], name=MARKUP)
 SENSORS = {name: Sensor(n, (0, 0, 1)) for n, name in enumerate(LAYOUT.responses)}
-GEOMETRY = Geometry("", np.array([[0, 0, 0], [1, 0, 0], [2, 1, 0]]), [(0, 1), (1, 2)], SENSORS)
+GEOMETRY = Geometry("g", np.array([[0, 0, 0], [1, 0, 0], [2, 1, 0]]), [(0, 1), (1, 2)], SENSORS)
 DESKTOP, PHONE = {"width": 1280, "height": 720}, {"width": 360, "height": 740}
 
 

@@ -30,7 +30,7 @@ class Sensor(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Geometry:
-    name: str
+    name: str  # of its file; a stand-in has none
     points: Floats  # (point, axis)
     lines: Sequence[tuple[int, int]]
     sensors: Mapping[str, Sensor]

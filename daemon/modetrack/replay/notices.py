@@ -28,7 +28,7 @@ def notices(
 ) -> list[Notice]:
     """What makes the rest incomplete comes first."""
     found = list(left_out(summary.problems, "bad_file in events.csv"))
-    if settings.baseline_s and settings.baseline_s >= summary.end_s and not summary.judged:
+    if settings.baseline_s and settings.baseline_s >= summary.end_s and not summary.judged_s:
         text = (
             f"the baseline of {span(settings.baseline_s)} does not end within the record's "
             f"{span(summary.end_s)}, so only a fixed limit could raise an alarm. "
@@ -69,14 +69,14 @@ def verdict(summary: Summary) -> list[str]:
     on = {mode for mode, _ in summary.alarms} - {None}
     ended = {alarm.mode for alarm, _ in summary.ended} - on - {None}
     calm = [mode.mode for mode in summary.table.modes if mode.mode not in on | ended]
+    steady = [mode for mode in calm if mode in summary.judged_s]
+    since = _when(summary, max((summary.judged_s[mode] for mode in steady), default=0.0))
     groups: dict[str, Collection[int | None]] = {
         "Yes. In alarm at the end: {}.": on,
         "In alarm for a time: {}.": ended,
-        "No change was found against the baseline: {}.": [m for m in calm if m in summary.judged],
+        f"No change was found against baselines learned by {since}: {{}}.": steady,
         "Not judged, since no baseline was complete: {}. Give a --baseline that ends within the "
-        "record, or compare these results with others.": [
-            m for m in calm if m not in summary.judged
-        ],
+        "record, or compare these results with others.": [m for m in calm if m not in steady],
     }
 
     def named(modes: Collection[int | None]) -> str:
@@ -103,7 +103,7 @@ def _why_no_mode(summary: Summary, settings: StreamSettings) -> str:
     if summary.samples < FEW_SAMPLES:
         return (
             f"the record is short, with {summary.samples:,} samples. In ambient vibration a mode "
-            "needs some hundreds of its cycles. Record for longer, or --join several files."
+            "needs some hundreds of its cycles. Record for longer, or join several files."
         )
     if settings.band_hz:
         low, high = settings.band_hz

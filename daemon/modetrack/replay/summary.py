@@ -44,7 +44,7 @@ class Summary:
     verdict: list[str] = field(default_factory=list)
     from_s: dict[int, float] = field(default_factory=dict)  # each mode's first settled value
     to_s: dict[int, float] = field(default_factory=dict)  # and its last
-    judged: set[int | None] = field(default_factory=set)  # the modes whose charts have begun
+    judged_s: dict[int | None, float] = field(default_factory=dict)  # when each chart began
     events: Counter[str] = field(default_factory=Counter)
     told: dict[str, deque[Event]] = field(
         default_factory=lambda: {kind: deque(maxlen=KEPT_EVENTS) for kind in TOLD}
@@ -88,7 +88,7 @@ class Summary:
             case "alarm_cleared" if key in self.alarms:
                 self.ended.append((self.alarms.pop(key), event))
             case "baseline_learned":
-                self.judged.add(event.mode)
+                self.judged_s.setdefault(event.mode, event.time_s)
             case "gap":
                 self.lost_samples += event.samples
             case "sensor_fault":

@@ -92,12 +92,17 @@ class Report:
 
     def _errors_of_record(self) -> Json:
         """The mean of each figure over the time for which it was known."""
-        rows, channels = self._errors.rows(), []
-        for channel, key in self._channels.items():
-            own = rows[rows[:, 0] == key]
-            values = np.ma.masked_invalid(own[:, 1 + len(SUMMARY) :])
-            means = np.ma.average(values, axis=0, weights=own[:, 1]).tolist()
-            channels.append({"channel": channel, **dict(zip(ERROR_VALUES, means, strict=True))})
+        rows = self._errors.rows()
+        keys, values = rows[:, 0].astype(int), rows[:, 1 + len(SUMMARY) :]
+        weights = np.isfinite(values) * rows[:, 1:2]
+        sums, counts = np.zeros((2, len(self._channels), len(ERROR_VALUES)))
+        np.add.at(sums, keys, np.where(weights, values, 0) * weights)
+        np.add.at(counts, keys, weights)
+        means = np.ma.masked_array(sums / counts.clip(min=1), counts == 0).tolist()
+        channels = [
+            {"channel": channel, **dict(zip(ERROR_VALUES, own, strict=True))}
+            for channel, own in zip(self._channels, means, strict=True)
+        ]
         return {"channels": channels}
 
     def _timeline(self) -> Timeline:

@@ -18,11 +18,15 @@ from modetrack.geometry.structure import Geometry, in_a_row
 from modetrack.web.table import describe_row
 from modetrack.web.timeline import Json, numbers
 
+MOST_IN_ONE_PLOT = 5  # shapes; beyond these, each gets a picture of its own too
+
 
 def describe_shapes(table: ModalTable, geometry: Geometry | None) -> Json:
     shapes = table.shapes()
     unplaced = geometry.unplaced(table.channels) if geometry else []
-    geometry = geometry if len(unplaced) < len(table.channels) else None
+    if not geometry or len(unplaced) == len(table.channels):
+        is_crowded = len(table.modes) > MOST_IN_ONE_PLOT and len(table.channels) > 1
+        geometry = in_a_row(table.channels) if is_crowded else None
     modes: list[Json] = [
         {"mode": m.mode, "name": m.name, "frequency_hz": m.frequency_hz, "shape": numbers(shape)}
         for m, shape in zip(table.modes, realised(shapes), strict=True)
@@ -61,7 +65,7 @@ def describe_comparison(comparison: Comparison, geometry: Geometry | None) -> Js
         "after": _describe_side(sides[1]),
         "channels": channels,
         "mac": numbers(comparison.mac, digits=4),
-        "structure": _describe_structure(drawn, channels) | {"is_stand_in": not geometry},
+        "structure": _describe_structure(drawn, channels),
         "pairs": [
             {
                 "before": pair.before and pair.before.mode,
@@ -86,6 +90,7 @@ def _describe_structure(geometry: Geometry, channels: Sequence[str]) -> Json:
     sensors = [(channel, sensor) for channel in channels if (sensor := geometry.sensor(channel))]
     return {
         "points": (points / (np.ptp(points, axis=0).max() or 1)).round(5).tolist(),
+        "is_stand_in": not geometry.name,
         "lines": geometry.lines,
         "fixed": geometry.fixed,
         "sensors": [{"channel": c, "point": s.point, "direction": s.direction} for c, s in sensors],

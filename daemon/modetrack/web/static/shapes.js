@@ -40,6 +40,10 @@ function drawShapes(modes, channels) {
 }
 
 function drawOnStructure(structure, modes) {
+  const how = structure.is_stand_in
+    ? "The channels are in their order, from the left. With a geometry, they are drawn on the structure."
+    : `A direction with no sensor does not move.${isPrinting() ? "" : " Drag to turn."}`;
+  $("structure-key").textContent = `Grey: at rest. × a missing sensor. ${how}`;
   drawStructure(structure, modes.map((mode) => ({
     caption: [dot(mode), element("b", {}, nameOf(mode)), " ", whole(hertz(mode.frequency_hz))],
     layers: [{ motion: mode.motion, colour: colourOf(mode.mode) }],

@@ -124,6 +124,7 @@ const onScreen = new IntersectionObserver((changes) => {
 
 /** Each figure has a `caption`, and `layers` of a `motion` and a `colour`. */
 function drawStructure(structure, figures) {
+  if (structure.is_stand_in || stage.pictures[0]?.structure.is_stand_in) stage.camera = null;
   stage.camera ??= firstCamera(structure);
   onScreen.disconnect();
   stage.visible.clear();
