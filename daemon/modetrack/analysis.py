@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from modetrack.config import KEY_OF, with_flags
+from modetrack.garbage import seldom_collected
 from modetrack.geometry import load_geometry
 from modetrack.pbp import Model
 from modetrack.replay.feeding import Job
@@ -98,6 +99,7 @@ class Analysis:
         )
 
 
+@seldom_collected()
 def analyse(
     source: Any,
     rate_hz: float | None = None,

@@ -96,6 +96,19 @@ def test_the_page_on_files_runs(tmp_path):
     assert (tmp_path / "week/tracks.csv").exists()
 
 
+def test_the_pages_on_shapes_comparing_and_notebooks_run(tmp_path):
+    save(ModalStructure(), 30, *(tmp_path / f"{name}.csv" for name in ("bridge", "may", "june")))
+    text = (tmp_path / "may.csv").read_text()
+    (tmp_path / "north.csv").write_text(text)
+    (tmp_path / "south.csv").write_text(text.replace("a5,a6", "a7,a8"))
+    (tmp_path / "deck.csv").write_text(blocks("docs/shapes.md", "csv")[0][1])
+    for page in ("shapes", "compare", "python"):
+        run_page(f"docs/{page}.md", tmp_path)
+    assert "4.00000E+01" in (tmp_path / "results/modes.uff").read_text()
+    assert ",a8," in (tmp_path / "whole/shapes.csv").read_text()
+    assert (tmp_path / "change/pairs.csv").exists()
+
+
 def test_the_page_on_prediction_runs(tmp_path):
     names = ("healthy-1.csv", "healthy-2.csv", "today.csv")
     save(ForcedStructure(), 30, *(tmp_path / name for name in names))

@@ -18,6 +18,7 @@ from modetrack_sources.roles import without_unit
 COLUMNS = ("channel", "point", "x", "y", "z", "direction", "joined_to")
 FIXED = "fixed"
 MOST_BYTES = 5_000_000
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 FARTHEST = 1e15
 
 Row = dict[str, str]
@@ -59,9 +60,14 @@ def read_sheet(path: Path, format_: str) -> Geometry:
 
 def _text_cells(path: Path) -> list[list[str]]:
     text = decoded(path.read_bytes())
-    delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
+    header = next((line for line in text.splitlines() if "direction" in line.lower()), "")
+    delimiter = max(",;\t", key=header.count)
     lines = io.StringIO(text, newline=None)
-    return list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    cells = list(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    for number, row in enumerate(cells if delimiter == "," else (), 1):
+        if unclear := next(filter(THOUSANDS.fullmatch, row), None):
+            raise _fault(number, f"{unclear} could be thousands or decimals. Leave out the comma.")
+    return cells
 
 
 def _sheet_cells(path: Path) -> list[list[str]]:
@@ -72,14 +78,15 @@ def _sheet_cells(path: Path) -> list[list[str]]:
 
 
 def _rows(cells: list[list[str]]) -> dict[int, Row]:
-    """By their numbers in the spreadsheet."""
+    """By their numbers in the spreadsheet. A title may stand above the header."""
     stripped = ([cell.strip() for cell in row] for row in cells)
     filled = {number: row for number, row in enumerate(stripped, 1) if any(row)}
-    header = filled.pop(min(filled)) if filled else []
+    first = next((n for n, row in filled.items() if "channel" in map(str.lower, row)), 0)
+    header, filled = filled.get(first, []), {n: row for n, row in filled.items() if n > first}
     names = [without_unit(name).lower().replace(" ", "_") for name in header]
     if not ({"channel", "direction"} <= {*names} and {*AXES} & {*names}):
         raise InputError(
-            f"needs a first row that names its columns: {','.join(COLUMNS)}. "
+            f"needs a row that names its columns: {','.join(COLUMNS)}. "
             "Only channel, direction and one of x, y and z must be there."
         )
     for name in COLUMNS:
@@ -87,7 +94,7 @@ def _rows(cells: list[list[str]]) -> dict[int, Row]:
             raise InputError(f"has two columns named {name}. Keep one.")
     for number, row in filled.items():
         if any(row[len(names) :]):
-            raise _fault(number, "it has more cells than the first row. Quote any with a comma.")
+            raise _fault(number, "it has more cells than the header. Quote any with a comma.")
     absent = {axis: "0" for axis in AXES if axis not in names}
     blank = dict.fromkeys(COLUMNS, "") | absent
     return {n: blank | dict(zip(names, row, strict=False)) for n, row in filled.items()}

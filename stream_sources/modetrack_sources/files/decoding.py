@@ -18,8 +18,10 @@ def encoding_of(data: bytes) -> str:
     if len(data) >= SAMPLE_BYTES:
         data = data.rstrip(_NOT_ASCII)  # a sample may end within a letter
     candidates = ENCODINGS + UNMARKED * (b"\0\n\0" in data)
-    best = from_bytes(data, cp_isolation=candidates, threshold=math.inf).best()
-    return best.encoding if best else "utf_8"
+    matches = from_bytes(data, cp_isolation=candidates, threshold=math.inf)
+    # Any UTF-8 is valid as Windows-1252 too, and may even score better, but not the reverse.
+    found = [match.encoding for match in matches]
+    return "utf_8" if not found or (found[0] == "cp1252" and "utf_8" in found) else found[0]
 
 
 def decoded(data: bytes) -> str:

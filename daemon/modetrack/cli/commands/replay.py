@@ -1,6 +1,5 @@
 """`modetrack replay`."""
 
-import gc
 import os
 import signal
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option
 
 from modetrack.cli import options
+from modetrack.garbage import seldom_collected
 from modetrack_sources.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 MANY_FILES, SHOWN_PROBLEMS = 100, 20
 
 
+@seldom_collected()
 def replay(
     files: Annotated[
         list[Path], Argument(metavar="FILE...", help="Recorded files, folders or patterns.")
@@ -56,7 +57,6 @@ def replay(
 ) -> None:
     """Track the modes in recorded files, and write CSV tables and a report."""
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # also binds a BLAS loaded later, and child processes
-    gc.set_threshold(100_000)  # or loading the libraries sets off collections that find nothing
     from modetrack.cli.terminal import warn
     from modetrack.config import load_config, with_flags
     from modetrack.geometry import load_geometry

@@ -62,6 +62,6 @@ function drawPictures(pictures, view) {
   drawBackbone(inFocus(pictures.backbone, view));
   drawCampbell(inFocus(pictures.campbell, view));
   for (const legend of document.querySelectorAll(".legend")) {
-    fill(legend, ...modes.map((mode) => modeButton(mode, view.focus, element("small", {}, hertz(mode.frequency_hz)))));
+    fill(legend, ...modes.map((mode) => modeButton(mode, view.focus, element("small", {}, mode.name && `mode ${mode.mode}, `, hertz(mode.frequency_hz)))));
   }
 }
