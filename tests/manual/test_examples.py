@@ -102,8 +102,13 @@ def test_the_pages_on_shapes_comparing_and_notebooks_run(tmp_path):
     (tmp_path / "north.csv").write_text(text)
     (tmp_path / "south.csv").write_text(text.replace("a5,a6", "a7,a8"))
     (tmp_path / "deck.csv").write_text(blocks("docs/shapes.md", "csv")[0][1])
+    script = ["from modetrack.cli.main import app"]  # in one process, as loading takes the longest
     for page in ("shapes", "compare", "python"):
-        run_page(f"docs/{page}.md", tmp_path)
+        for language, text in blocks(f"docs/{page}.md", "sh|python"):
+            commands = (line.split()[1:] for line in text.splitlines())
+            calls = (f"assert not app({words}, standalone_mode=False)" for words in commands)
+            script += calls if language == "sh" else [text]
+    run("python", "\n".join(script), tmp_path)
     assert "4.00000E+01" in (tmp_path / "results/modes.uff").read_text()
     assert ",a8," in (tmp_path / "whole/shapes.csv").read_text()
     assert (tmp_path / "change/pairs.csv").exists()

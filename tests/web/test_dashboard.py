@@ -168,12 +168,22 @@ def test_the_arrows_cross_the_years_that_a_wrong_clock_has_left_empty(daemon, pa
         expect(page.locator("#events")).to_contain_text(detail)
 
 
-def test_the_page_fits_a_phone(daemon, page):
+def test_the_page_fits_a_phone_and_leads_with_strong_shaking(daemon, page):
     page.set_viewport_size({"width": 360, "height": 740})
     for address, ready in (("streams", "a.row"), ("stream=last+year", ".tile")):
         page.goto(f"{daemon.url}/#{address}")
         expect(page.locator(ready).first).to_be_visible()
         assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    def with_shaking(route):
+        event = {"time_s": START_S, "mode": None, "detail": "for 30 s"}
+        shaking = [event | {"modes": [event | {"mode": 1, "detail": "fell by 20 %"}]}]
+        route.fulfill(json=route.fetch().json() | {"shaking": shaking})
+
+    page.route("**/api/latest*", with_shaking)
+    told = re.compile("^Strong shaking at .*for 30 sMode 1: fell by 20 %$")
+    expect(page.locator("#alarms p").first).to_have_text(told)
+    page.unroute_all(behavior="ignoreErrors")
 
 
 def test_the_page_works_behind_a_token(tmp_path, page):

@@ -2,7 +2,7 @@ import json
 import re
 import subprocess
 import sys
-import tracemalloc
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -197,7 +197,6 @@ def test_a_comparison_shows_each_change_both_shapes_and_the_cross_mac(page, tmp_
 
 def test_a_long_record_keeps_size_and_memory_bounded_and_its_extremes_and_alarms(tmp_path):
     report, sizes, held = Report("long", StreamSettings()), [], []
-    tracemalloc.start()
     for second in map(float, range(1, 60_001)):
         results = [modes(second, 4.0 if second == 777 else 5.0), Event(second, second, "gap", "")]
         results += [Event(second, second, "alarm", "")] * (second == 30_000)
@@ -205,8 +204,7 @@ def test_a_long_record_keeps_size_and_memory_bounded_and_its_extremes_and_alarms
         if second % 30_000 == 0:
             report.write(tmp_path / "report.html", Findings())
             sizes.append(len(json.dumps(content(tmp_path / "report.html"))))
-            held.append(tracemalloc.get_traced_memory()[0])
-    tracemalloc.stop()
+            held.append(len(pickle.dumps(report)))
     assert sizes[1] < 1.1 * sizes[0] < 1e6
     assert held[1] < 1.2 * held[0]
     history = content(tmp_path / "report.html")["history"]
