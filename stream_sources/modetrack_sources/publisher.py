@@ -3,14 +3,16 @@
 import time
 import uuid
 import zlib
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 import zmq
 from numpy.typing import ArrayLike
+from zmq.utils.monitor import recv_monitor_message
 
 from modetrack_sources import curve, wire
 from modetrack_sources.addresses import DEFAULT_ENDPOINT, check_endpoint
@@ -25,6 +27,13 @@ GREETING_S = 1.0  # a live sender waits this long for the daemon, then starts wi
 LINGER_S = 5.0
 # TCP tries a broken link ever more seldom, for up to two minutes. A new connection is quicker.
 DEAD_LINK_S, CONNECT_S = 10.0, 2.0
+RESENT_S = 15.0  # what was sent this shortly before a connection broke may not have arrived
+
+
+class _Sent(NamedTuple):
+    at_s: float
+    frames: list[bytes]
+    samples: int  # that count as dropped if it never goes; none once it has gone
 
 
 class Publisher:
@@ -32,7 +41,7 @@ class Publisher:
 
     By default `send` never blocks, since a DAQ loop must not stall. While the daemon is slow or
     away, up to 1,000 blocks wait; later ones are counted in `dropped_samples` and show in the
-    daemon as a gap.
+    daemon as a gap. After a broken connection, the last seconds are sent again.
 
     With `lossless`, it waits up to `timeout_s` for a daemon, `send` waits for room, and `close`
     returns once the daemon has processed and stored every sample. If the daemon goes away, they
@@ -69,6 +78,10 @@ class Publisher:
         self._topics: set[bytes] = set()
         self._receipt = b""
         self._run_samples = 0
+        self._recent: deque[_Sent] = deque(maxlen=2 * QUEUE_MESSAGES)
+        self._waiting: deque[_Sent] = deque()  # for a new connection
+        self._most_waiting = QUEUE_MESSAGES
+        self._link: zmq.Socket[bytes] | None = None  # tells when a live sender's connection breaks
         self._context = zmq.Context()
         self._socket = self._context.socket(zmq.XPUB)
         try:
@@ -131,7 +144,10 @@ class Publisher:
             return
         try:
             self._end_run()
+            while self._waiting and self._await_daemon(LINGER_S) and self._pass_on_waiting():
+                time.sleep(0.01)
         finally:
+            self.dropped_samples += sum(sent.samples for sent in self._waiting)
             self._context.destroy(linger=round(1000 * LINGER_S) if self._is_heard() else 0)
 
     def _end_run(self) -> None:
@@ -158,6 +174,8 @@ class Publisher:
         socket.connect_timeout = round(1000 * CONNECT_S)
         if not self._lossless:  # giving up a connection loses what was on its way
             socket.tcp_maxrt = round(1000 * DEAD_LINK_S)
+            if not bind:
+                self._link = socket.get_monitor_socket(zmq.EVENT_CONNECTED | zmq.EVENT_DISCONNECTED)
         if server_key and secret:
             curve.use_secret_key(socket, Path(secret))
             socket.curve_serverkey = curve.public_key(Path(server_key))
@@ -202,10 +220,43 @@ class Publisher:
         if self._lossless:
             self._require_daemon()
         self.offered_samples += len(block.samples)  # first, since Ctrl-C may end the call
+        message = _Sent(time.monotonic(), frames, len(block.samples))
+        self._mend_link()
+        self._pass_on_waiting()
+        if self._waiting and len(self._waiting) < self._most_waiting:
+            self._waiting.append(message)
+        elif self._waiting or not self._hand_over(message):
+            self.dropped_samples += message.samples
+
+    def _hand_over(self, message: _Sent) -> bool:
         try:
-            self._socket.send_multipart(frames, 0 if self._lossless else zmq.DONTWAIT)
-            sent = self._is_heard()
+            self._socket.send_multipart(message.frames, 0 if self._lossless else zmq.DONTWAIT)
         except zmq.Again:
-            sent = False
-        if not sent:
-            self.dropped_samples += len(block.samples)
+            return False
+        if self._link and self._is_heard():
+            self._recent.append(_Sent(time.monotonic(), message.frames, 0))
+        return self._is_heard()
+
+    def _pass_on_waiting(self) -> bool:
+        """Returns whether any went."""
+        before = len(self._waiting)
+        while self._waiting and self._is_heard() and self._hand_over(self._waiting[0]):
+            self._waiting.popleft()
+        return len(self._waiting) < before
+
+    def _mend_link(self) -> None:
+        """Line up what a broken connection may have lost. The daemon uses each sample once."""
+        events = []
+        while self._link and cast(int, self._link.get(zmq.EVENTS)) & zmq.POLLIN:
+            events.append(recv_monitor_message(self._link)["event"])
+        if zmq.EVENT_DISCONNECTED in events and self._recent:
+            self._waiting.extendleft(reversed(self._recent))
+            self._most_waiting = max(self._most_waiting, len(self._recent) + QUEUE_MESSAGES)
+            self._recent.clear()
+            if events[-1] == zmq.EVENT_DISCONNECTED:  # empty the queue, which would go first
+                self._socket.linger = 0
+                self._socket.disconnect(self.endpoint)
+                self._socket.connect(self.endpoint)
+                self._topics.clear()
+        while self._recent and self._recent[0].at_s < time.monotonic() - RESENT_S:
+            self._recent.popleft()

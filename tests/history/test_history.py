@@ -2,7 +2,7 @@ import math
 import resource
 import sqlite3
 import threading
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -61,6 +61,24 @@ def test_values_come_back_exactly_and_streams_stay_apart(history, past):
     assert (mode.frequency_hz, mode.compensated_hz, mode.name) == (math.pi, math.e, odd)
     assert past.timeline(odd, START_S, START_S + 1).events[0]["detail"] == odd
     assert past.streams() == [odd, "deck"]
+
+
+@pytest.mark.parametrize("disk_fails", [False, True])
+def test_a_record_sent_again_adds_only_the_rows_that_are_missing(history, past, disk_fails):
+    def send(opening, seconds):
+        history.begin_run("deck", opening)
+        alarm = Event(START_S + 7, START_S + 7, "alarm", "", 1)
+        store(history, [alarm, *(modes(START_S + second, 5.0) for second in seconds)])
+
+    with no_room_to_write() if disk_fails else nullcontext():
+        send((START_S, 1), range(20))
+        send((START_S, 1), range(30))
+    send((START_S, 1), range(40))
+    assert sorted(times(past)) == [START_S + second for second in sorted([7, *range(40)])]
+    with closing(sqlite3.connect(history._path)) as file:
+        assert file.execute("SELECT sum(count) FROM tracks_60s").fetchone() == (40,)
+    send((START_S, 2), range(40))  # another record, whose logger has the same wrong clock
+    assert len(times(past)) == 82
 
 
 def test_a_range_is_read_whole_across_pages_of_equal_times(history, past, monkeypatch):

@@ -109,8 +109,9 @@ def test_what_the_daemon_would_refuse_is_refused_before_sending(wrong, tmp_path)
         Publisher(**sound | wrong)
 
 
-def test_a_live_sender_gives_up_a_cut_link_and_connects_anew():
+def test_a_live_sender_gives_up_a_cut_link_connects_anew_and_loses_nothing():
     """The old connection would wait out TCP's longest pause, which is two minutes."""
     command = [sys.executable, ROOT / "tests/cut_cable.py", "2.5", "--dead-link-s", "0.5"]
     done = subprocess.run([*in_namespace("-rn", 'exec "$@"'), *command], stdout=subprocess.PIPE)
-    assert json.loads(done.stdout)["connections"] == 2
+    found = json.loads(done.stdout)
+    assert (found["connections"], found["lost_s"], found["in_order"]) == (2, 0, True)

@@ -85,7 +85,9 @@ def test_no_receipt_is_given_while_writes_fail_and_a_second_try_is_stored(daemon
     finally:
         resource.prlimit(pid, size, limits)
     send()
-    assert 55 < max(stored_live(daemon, "unwritten"))[0] <= 60
+    rows = stored_live(daemon, "unwritten")
+    assert 55 < max(rows)[0] <= 60
+    assert len(set(rows)) == len(rows)
 
 
 def test_a_stream_that_uses_no_samples_shows_in_health_metrics_and_the_page(daemon, sender, bridge):

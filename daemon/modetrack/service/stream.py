@@ -2,6 +2,7 @@
 
 import logging
 import time
+import zlib
 from collections.abc import Callable
 from functools import partial
 
@@ -56,6 +57,7 @@ class Stream:
         self._storage = storage
         self._log = LimitedLog(lines=1)
         self._receipts, self._usage, self._file_pace = Receipts(), Usage(), FilePace()
+        self._heard_run: str | None = None
         self._error: str | None = None
         self._interval_s = self._unsaved_s = self._retry_s = 0.0
         self._unsaved = self._owes_results = self._is_loaded = self._is_sending = False
@@ -98,6 +100,7 @@ class Stream:
             self._receipts.note(message, self._storage.losses)
         if count:
             self._is_sending = True
+            self._note_run(message)
             self._usage.offer(arrival.unix_s)
             if self.silent:
                 results.append(self._event("stream_resumed", "samples are arriving again"))
@@ -182,6 +185,14 @@ class Stream:
             self._storage.checkpoints.set_aside(self.name, move=True)
             results += self._load()
         return self._account(results + (self._guarded(start_over) if self._is_loaded else []))
+
+    def _note_run(self, message: Message) -> None:
+        block, opening = message.block, None
+        if block.run != self._heard_run:
+            if message.lossless and block.time_s is not None:
+                opening = round(block.time_s, 3), zlib.crc32(block.samples[0].tobytes())
+            self._heard_run = block.run
+            self._storage.history.begin_run(self.name, opening)
 
     def _adopt(self, setup: Setup) -> None:
         self._section = setup.config.section(self.name)

@@ -6,13 +6,14 @@ import sqlite3
 from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import structlog
 
 from modetrack.results import Errors, Event, Modes, Result, Spectrum, Trend
-from modetrack.service.history import schema
+from modetrack.service.history import resends, schema
 from modetrack.web.timeline import pack
 from modetrack.web.trend import trend_values
 
@@ -43,7 +44,8 @@ class History:
         self.dropped_rows = self._lost_files = 0
         self._path = folder / schema.FILE_NAME
         self._connection: sqlite3.Connection | None = None
-        self._queue: deque[tuple[str, Sequence[Result]]] = deque()
+        self._queue: deque[Callable[[], None]] = deque()
+        self._resends = resends.Resends()
         self._cells: dict[str, list[Any]] = {table: [] for table in schema.COLUMNS}
         self._names: dict[tuple[str, int], str | None] = {}  # of modes that have or had one
         self._renamed: set[tuple[str, int]] = set()
@@ -69,12 +71,16 @@ class History:
 
     def add(self, stream: str, results: Sequence[Result]) -> None:
         if results:
-            self._queue.append((stream, results))
+            self._queue.append(partial(self._tabulate, stream, results))
+
+    def begin_run(self, stream: str, opening: resends.Opening | None) -> None:
+        """If a run has had this `opening` before, times that have rows get no more from it."""
+        self._queue.append(lambda: self._resends.begin(stream, opening, self._waiting()))
 
     def commit(self) -> None:
         """Write what was added. If that fails, hold the newest rows and say why in `problem`."""
         for _ in range(len(self._queue)):
-            self._tabulate(*self._queue.popleft())
+            self._queue.popleft()()
         if self._connection and not os.path.exists(self._path):  # noqa: PTH110 - Path's can raise
             self._lost_files += 1
             self._disconnect()  # it was deleted to make room, which only closing it frees
@@ -103,6 +109,9 @@ class History:
     def close(self) -> None:
         self.commit()
         self._disconnect()
+
+    def _waiting(self) -> dict[str, int]:
+        return {table: len(cells) // _WIDTHS[table] for table, cells in self._cells.items()}
 
     def _tabulate(self, stream: str, results: Sequence[Result]) -> None:
         """Lay results out as cells, row after row, in the order of `schema.COLUMNS`."""
@@ -157,6 +166,7 @@ class History:
         )
         if version < schema.VERSION:
             connection.executescript(schema.upgrade() if version else schema.creation())
+        connection.execute(resends.CREATION)
         named = (
             "SELECT streams.name, mode, mode_names.name FROM mode_names JOIN streams ON stream = id"
         )
@@ -165,36 +175,39 @@ class History:
 
     def _write(self, connection: sqlite3.Connection) -> None:
         connection.execute("BEGIN IMMEDIATE")
-        rows = sum(self._insert(connection, table) for table in self._cells)
+        last = {table: _last_id(connection, table) for table in self._cells}
+        runs, waiting = self._resends.find(connection, last), self._waiting()
+        for table in filter(waiting.get, waiting):
+            self._insert(connection, table)
+            for resend in runs:
+                stream_id = self._id(connection, resend.stream)
+                resend.remove_repeats(connection, table, stream_id, last[table])
+            for statement in _ROLLUPS[table]:
+                connection.execute(statement, {"last_id": last[table]})
         connection.executemany(
             "REPLACE INTO mode_names VALUES (?, ?, ?)",
             [(self._id(connection, s), mode, self._names[s, mode]) for s, mode in self._renamed],
         )
-        self._trim(connection, rows)
+        self._trim(connection, sum(waiting.values()))
         connection.execute("COMMIT")
         self._renamed.clear()
+        self._resends.committed(runs)
         for cells in self._cells.values():
             cells.clear()
         if _pragma(connection, "page_count") * PAGE_BYTES > self.max_bytes - self._log_bytes():
             # The cap was lowered. Only a script runs this pragma to its end.
             connection.executescript(f"PRAGMA incremental_vacuum({RELEASED_PAGES})")
 
-    def _insert(self, connection: sqlite3.Connection, table: str) -> int:
+    def _insert(self, connection: sqlite3.Connection, table: str) -> None:
         cells, width = self._cells[table].copy(), _WIDTHS[table]
-        if not cells:
-            return 0
         ids = {stream: self._id(connection, stream) for stream in dict.fromkeys(cells[::width])}
         cells[::width] = map(ids.__getitem__, cells[::width])
-        (last_id,) = connection.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchone()
         done = 0
         for rows in ROWS_PER_STATEMENT:
             marks = ",".join([f"(NULL{',?' * width})"] * rows)
             while len(cells) - done >= rows * width:
                 part = cells[done : (done := done + rows * width)]
                 connection.execute(f"INSERT INTO {table} VALUES {marks}", part)
-        for statement in _ROLLUPS[table]:
-            connection.execute(statement, {"last_id": last_id})
-        return len(cells) // width
 
     def _id(self, connection: sqlite3.Connection, stream: str) -> int:
         if stream not in self._stream_ids:
@@ -257,7 +270,8 @@ class History:
                 self._connection.rollback()
         self._stream_ids.clear()
         for table, cells in self._cells.items():
-            self.dropped_rows += _drop_oldest(cells, table)
+            self.dropped_rows += (dropped := _drop_oldest(cells, table))
+            self._resends.note_dropped(table, dropped)
         if not self.problem:
             _tell(log.error, "history_not_written", path=str(self._path), error=str(error))
         self.problem = f"The history is not being written: {error}."
@@ -281,6 +295,7 @@ class History:
             self._connection.close()
             self._connection = None
         self._stream_ids.clear()
+        self._resends.forget_ids()
 
     def _files(self) -> list[Path]:
         return [self._path.with_name(self._path.name + suffix) for suffix in ("", "-wal", "-shm")]
@@ -301,12 +316,15 @@ def _tell(level: Callable[..., object], event: str, **fields: object) -> None:
         level(event, **fields)
 
 
+def _last_id(connection: sqlite3.Connection, table: str) -> int:
+    return int(connection.execute(f"SELECT coalesce(max(id), 0) FROM {table}").fetchone()[0])
+
+
 def _pragma(connection: sqlite3.Connection, name: str) -> int:
     return int(connection.execute(f"PRAGMA {name}").fetchone()[0])
 
 
 def _used_pages(connection: sqlite3.Connection) -> int:
     """Less those of the trend."""
-    (rows,) = connection.execute("SELECT coalesce(max(id), 0) FROM trend").fetchone()
     used = _pragma(connection, "page_count") - _pragma(connection, "freelist_count")
-    return used - int(rows) * schema.TREND_ROW_BYTES // PAGE_BYTES
+    return used - _last_id(connection, "trend") * schema.TREND_ROW_BYTES // PAGE_BYTES
