@@ -74,6 +74,11 @@ def test_results_that_cannot_be_compared_are_refused_with_the_cause(tmp_path):
         compare(before, tmp_path, out)
     with pytest.raises(InputError, match="holds results that are read"):
         compare(before, before, before, overwrite=True)
+    empty = saved(tmp_path / "noise", [], np.empty((0, 8)))
+    with pytest.raises(InputError, match="Neither"):
+        compare(empty, empty, out)
+    compare(before, empty, tmp_path / "all gone")
+    assert [row["after_mode"] for row in rows(tmp_path / "all gone/pairs.csv")] == [""] * 4
     (other / "modes.csv").write_text((other / "modes.csv").read_text().replace(",,5.1,", ",,five,"))
     with pytest.raises(InputError, match=r"modes\.csv, row 4: frequency_hz is 'five'"):
         compare(before, other, out)

@@ -97,6 +97,15 @@ def test_a_folder_gives_one_dated_row_for_each_mode_and_file_in_whatever_order_d
         assert rows(job.folder / name) == rows(folder / "out" / name)
 
 
+def test_a_file_that_cannot_be_read_is_dated_by_its_name_or_its_neighbours(tmp_path):
+    files = [write(tmp_path, number) for number in range(5)]
+    files[1].write_bytes(b"")
+    files[3] = tmp_path / "gone.npz"
+    replay_job(Job("deck", tuple(files), tmp_path / "out", StreamSettings(bursts=True), None, None))
+    events = rows(tmp_path / "out/events.csv")
+    assert [float(e["time_s"]) for e in events if e["kind"] == "bad_file"] == [STEP_S, 3 * STEP_S]
+
+
 def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path):
     (folder := tmp_path / "deck").mkdir()
     env = os.environ | {"XDG_STATE_HOME": str(tmp_path / "sender")}

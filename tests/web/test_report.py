@@ -1,8 +1,8 @@
 import json
+import pickle
 import re
 import subprocess
 import sys
-import pickle
 from dataclasses import replace
 
 import numpy as np

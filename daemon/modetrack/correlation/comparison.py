@@ -29,6 +29,10 @@ class Pair:
 class Comparison:
     def __init__(self, before: ModalTable, after: ModalTable) -> None:
         self.before, self.after = before, after
+        if not (before.modes or after.modes):
+            raise InputError(
+                f"Neither {before.name} nor {after.name} has a mode. Their reports say why."
+            )
         ours, theirs = set(before.channels), set(after.channels)
         self.channels = [channel for channel in before.channels if channel in theirs]
         self.unshared = sorted(ours ^ theirs) if ours and theirs else []

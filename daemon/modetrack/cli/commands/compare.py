@@ -25,7 +25,7 @@ def compare(
 
     comparison = Comparison(*read_tables([before, after]))
     structure = load_geometry(geometry) if geometry else None
-    if structure and comparison.channels:
+    if structure:
         structure.check(comparison.channels, comparison.unshared)
     check_apart(out, [before, after])
     check_out(out, [out / name for name in comparing.OUTPUTS], overwrite=overwrite)

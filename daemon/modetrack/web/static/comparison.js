@@ -23,7 +23,7 @@ function showComparison({ before, after, pairs, rows, headings, key, notices, ma
   $("connection").textContent = "Comparison";
   $("name").textContent = `${before.name} → ${after.name}`;
   $("facts").textContent = `${counted(channels.length, "sensor")} in both`;
-  showNotices($("alarms"), notices, pairs.length ? "Every mode has a partner." : "Neither has a mode.");
+  showNotices($("alarms"), notices, "Every mode has a partner.");
   fill($("table"), table(headings, pairs.map((pair, i) => pairRow(pair, rows[i]))));
   $("table-key").textContent = `${key} A change beyond its interval is bold.`;
   $("structure-card").hidden = channels.length < 2;
