@@ -119,3 +119,31 @@ def test_a_set_up_whose_references_lie_at_a_node_is_left_out_of_that_shape(tmp_p
     second = saved(tmp_path / "b", [5], [[0.02, 1]], ["ref", "y"])
     merge([first, second], tmp_path / "out")
     assert [row["real"] for row in rows(tmp_path / "out/shapes.csv")] == ["0.02", "", "1"]
+
+
+def test_sensors_that_are_not_the_same_are_refused_by_merge_and_told_by_compare(tmp_path, capsys):
+    first = saved(tmp_path / "a", HZ, SINES[:, [0, 3, 6, 1]], list("pqrs"))
+    second = saved(tmp_path / "b", HZ, SINES[:, [3, 6, 0, 2]], list("pqrt"))
+    with pytest.raises(InputError, match=r"references of b are not those.* 4 frequencies agree"):
+        merge([first, second], tmp_path / "out")
+    merge([first, second], tmp_path / "out", ["p,r", "q,p", "r,q"])
+    capsys.readouterr()
+    compare(first, second, tmp_path / "change")
+    assert capsys.readouterr().out.startswith("The sensors may differ")
+    compare(first, first, tmp_path / "none")
+    assert "may differ" not in capsys.readouterr().out
+
+
+def test_merge_makes_up_no_frequency_between_two_modes_that_look_alike(tmp_path):
+    first = saved(tmp_path / "a", [2, 5, 9], SINES[:3, [0, 3, 6, 1]], list("pqrs"))
+    second = saved(tmp_path / "b", [2, 5, 11], SINES[:3, [0, 3, 6, 2]], list("pqrt"))
+    merge([first, second], tmp_path / "out")
+    assert [row["frequency_hz"] for row in rows(tmp_path / "out/modes.csv")] == [
+        "2",
+        "5",
+        "9",
+        "11",
+    ]
+    other = saved(tmp_path / "mast", [30], SINES[:1, :4], list("pqru"))
+    with pytest.raises(InputError, match="mast has no mode in common"):
+        merge([first, second, other], tmp_path / "all")

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from modetrack.correlation.pairing import pair
+from modetrack.correlation.pairing import pair, unlike_shapes
 from modetrack.correlation.shapes import ModalTable, mac_matrix
 from modetrack.results import TableMode
 from modetrack_sources.errors import InputError
@@ -46,6 +46,7 @@ class Comparison:
         shapes = before.shapes(self.channels), after.shapes(self.channels)
         self.mac = mac_matrix(*shapes)
         partners = pair(before.modes, after.modes, *shapes)
+        self.unlike = unlike_shapes(before.modes, after.modes, self.mac, partners)
         pairs = [
             _changed(before.modes[a], after.modes[b], float(self.mac[a, b]))
             for a, b in partners.items()

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from modetrack.correlation.pairing import pair
+from modetrack.correlation.pairing import pair, unlike_shapes
 from modetrack.correlation.shapes import (
     MISSING,
     Complexes,
     ModalTable,
     largest_one,
+    mac_matrix,
     scale_to,
 )
 from modetrack.results import TableMode
@@ -51,12 +52,26 @@ class Merger:
             known = [self.setups[s].modes[place] for s, place in firsts]
             ours = self._at_references[number]
             shapes = np.reshape([self._at_references[s][p] for s, p in firsts], (-1, ours.shape[1]))
-            partners = pair(setup.modes, known, ours, shapes.astype(complex))
+            theirs = shapes.astype(complex)
+            partners = pair(setup.modes, known, ours, theirs, may_move=False)
+            if unlike := unlike_shapes(setup.modes, known, mac_matrix(ours, theirs), partners):
+                raise InputError(
+                    f"The references of {setup.name} are not those of the set-ups before it: "
+                    f"{unlike}. Check which sensors kept their place, direction and gain, and "
+                    "give those as --reference."
+                )
             for place in range(len(setup.modes)):
                 if place in partners:
                     gathered[partners[place]][number] = place
                 else:
                     gathered.append({number: place})
+        joined = {number for each in gathered if len(each) > 1 for number in each}
+        for number, setup in reversed([*enumerate(self.setups)]):
+            if number not in joined:
+                raise InputError(
+                    f"{setup.name} has no mode in common with another set-up. Check that it is of "
+                    "the same structure, and its rate and references."
+                )
         return gathered
 
     def _merged(self, sightings: Sightings) -> TableMode:

@@ -44,6 +44,9 @@ def write_comparison(comparison: Comparison, geometry: Geometry | None, folder: 
 
 def notices(comparison: Comparison) -> list[Notice]:
     found, pairs = [], comparison.pairs
+    if comparison.unlike:
+        text = f"{comparison.unlike}. Check each channel's place, direction and gain in both."
+        found.append(Notice("bad", "The sensors may differ", text))
     if comparison.unshared:
         text = f"only one of the results has {listing(comparison.unshared)}."
         found.append(Notice("warn", "Channels left out", text))

@@ -1,5 +1,6 @@
 """Write the merged results of set-ups whose sensors roved."""
 
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
@@ -42,13 +43,14 @@ def write_merged(merger: Merger, geometry: Geometry | None, folder: Path) -> Fin
 
 
 def _gaps(merger: Merger) -> list[Notice]:
-    found = []
+    by_cause = defaultdict(list)
     for mode, sightings in zip(merger.table.modes, merger.sightings, strict=True):
-        if missing := np.isnan(mode.shape).sum():
+        if np.isnan(mode.shape).any():
             lacking = [s.name for number, s in enumerate(merger.setups) if number not in sightings]
-            cause = f"it was not found in {listing(lacking)}"
-            text = f"mode {mode.mode}, at {mode.frequency_hz:.4g} Hz, lacks {missing} of the "
-            text += f"{len(mode.shape)} channels: "
-            text += cause if lacking else "they were faulty, or the references are near its nodes"
-            found.append(Notice("warn", "Shape not whole", f"{text}."))
-    return found
+            cause = "a sensor was faulty, or the references are near a node"
+            cause = f"not found in {listing(lacking)}" if lacking else cause
+            by_cause[cause].append(f"mode {mode.mode} at {mode.frequency_hz:.4g} Hz")
+    return [
+        Notice("warn", "Shapes not whole", f"{', '.join(modes)} ({cause}).")
+        for cause, modes in by_cause.items()
+    ]
