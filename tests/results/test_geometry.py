@@ -45,6 +45,16 @@ def as_workbook(folder):
         lambda folder: loaded(folder, TABLE.replace(",", "\t"), "utf-16"),
         lambda folder: loaded(folder, TABLE.replace("x,y,z", "X (m), Y (m), Z (m)")),
         lambda folder: loaded(folder, "Mast; 2027\n\n" + TABLE.replace("-x", "\N{MINUS SIGN}x")),
+        lambda folder: loaded(folder, "Directions, east\n" + TABLE.replace(",", ";")),
+        lambda folder: loaded(folder, "Sensor,Node,x_m,y_m,Height,Dir,Joins" + TABLE[39:]),
+        lambda folder: loaded(folder, TABLE.replace("0,0,2.5,1 1 0", ',,,"(1, 1, 0)"')),
+        lambda folder: loaded(folder, TABLE.replace("-x", "\N{EN DASH}x")),
+        lambda folder: loaded(
+            folder,
+            TABLE.replace("-x,Süd", '-x,"102,103"')
+            .replace("Süd,,", "Süd,103,")
+            .replace("roof", "102"),
+        ),
         as_workbook,
     ],
 )
@@ -67,6 +77,12 @@ def test_a_point_with_a_dead_sensor_or_none_has_no_motion(tmp_path):
         ("0,4,", "0,,", "Row 5: y is ''"),
         ("0,4,", "0,inf,", "Row 5: y is 'inf'"),
         ("0,4,", '0,"4,000",', "Row 5: 4,000 could be thousands or decimals"),
+        (TABLE, "channel\tx\tdirection\nost\t1,500\tz", "Row 2: 1,500 could be thousands"),
+        (TABLE, "channel;x;direction\nost;1.500;z", "Row 2: 1.500 could be thousands"),
+        (TABLE, "channel,x,level,direction\nost,0,3,x\nskew,0,6,x", "Row 3: .* 'level' is not"),
+        ("x,y,z", "x (m),y (m),z (mm)", "Row 1: .* differ in their unit"),
+        ("-x,Süd", '-x,"Süd', "Row 3: a quotation mark"),
+        (",foot", "foot,", "Row 2: a support has no channel"),
         ("-x", "up", "Row 3: the direction is 'up'"),
         ("1 1 0", "0 0 0", "Row 4: the direction"),
         ("1 1 0", "1,1,0", "Row 4: it has more cells"),
