@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := accuracy peers daemon_load scaling reading formats history prediction_cost alarms campaign handover fstar_study prediction paper_tables
+BENCHMARKS := accuracy peers daemon_load scaling reading formats history prediction_cost alarms campaign handover fstar_study prediction prediction_trust prediction_parts paper_tables
 
 .PHONY: demo test lint bench soak installs
 

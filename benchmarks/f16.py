@@ -6,6 +6,9 @@ from pathlib import Path
 import numpy as np
 from scipy.io import loadmat
 
+from modetrack import pbp
+from modetrack.stage import Layout
+
 RATE_HZ = 400.0
 PERIOD, ODD_PERIOD = 8192, 16384
 TRAINING_LEVELS, TEST_LEVELS = (1, 3, 5, 7), (2, 4, 6)
@@ -37,6 +40,11 @@ def split(folder):
 
 def odd_multisine(folder):
     return load(folder, ["SpecialOddMSine"], [2])[0]
+
+
+def train(records, method="auto"):
+    layout = Layout(RATE_HZ, ("a1", "a2", "a3"), ("force",))
+    return pbp.train(layout, [pbp.Record(r[:, 1:], r[:, :1]) for r in records], method=method)
 
 
 def rms(values, axis=0):

@@ -3,6 +3,9 @@
 python benchmarks/paper_tables.py [--data FOLDER]
 """
 
+from dataclasses import replace
+from unittest.mock import patch
+
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -63,6 +66,27 @@ def table_1(folder):
     show("Copy the previous period", *copying(records, f16.PERIOD))
 
 
+def without_the_dklt(folder):
+    """Table 1's first shuffle, with other features of the force in the DKLT's place."""
+    samples = np.concatenate(f16.load(folder, ["FullMSine"], range(1, 8)))
+    inputs, outputs = pairs(samples)
+    random = np.random.default_rng(0)
+    training, test = np.split(
+        random.permutation(len(inputs)), [round(TRAINING_SHARE * len(inputs))]
+    )
+    fitted = PaperPredictor.fit(inputs[training], outputs[training])
+    basis = random.standard_normal(fitted.input_basis.shape)
+    features = np.tensordot(inputs[training], basis, axes=([1, 2], [1, 2]))
+    low, high = features.min(axis=0), features.max(axis=0)
+    particles = (features - low) / (high - low)
+    heading("One shuffle of Table 1")
+    show("16 DKLT components", *errors_on(fitted, samples, test))
+    other = replace(fitted, input_basis=basis, low=low, high=high, particles=particles)
+    show("16 random projections", *errors_on(other, samples, test))
+    with patch("modetrack.pbp.predictors.paper.DEGREE", 1e6):
+        show("The nearest window, not the kernel's mean", *errors_on(fitted, samples, test))
+
+
 def table_2(folder):
     samples = f16.odd_multisine(folder)
     predictor = PaperPredictor.fit(*pairs(samples), components=TABLE_2_COMPONENTS)
@@ -77,4 +101,5 @@ if __name__ == "__main__":
     data = f16.parser(__doc__).parse_args().data
     with threadpool_limits(1):
         table_1(data)
+        without_the_dklt(data)
         table_2(data)

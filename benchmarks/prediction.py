@@ -16,18 +16,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import f16
-from modetrack import pbp
-from modetrack.stage import Layout
 
 HERE = Path(__file__).resolve().parent
-LAYOUT = Layout(f16.RATE_HZ, ("a1", "a2", "a3"), ("force",))
 SKIPPED = 50  # samples at the start of each test record
 
 
 def ours(method, training, tests):
-    records = [pbp.Record(record[:, 1:], record[:, :1]) for record in training]
     start = time.process_time()
-    model = pbp.train(LAYOUT, records, method=method)
+    model = f16.train(training, method)
     trained = time.process_time()
     predicted = [model.predict(record[:, :1]) for record in tests]
     return predicted, trained - start, time.process_time() - trained

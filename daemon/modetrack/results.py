@@ -109,6 +109,7 @@ class ChannelError:
     rmse: float
     relative_error: float  # RMSE over the RMS of the measured response
     expected_error: float  # the relative error seen in validation at this level of excitation
+    tolerated_error: float = 0.0  # a healthy window of training reached about this, at this level
 
 
 @dataclass(frozen=True, slots=True)

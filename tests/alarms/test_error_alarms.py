@@ -28,6 +28,16 @@ def test_a_fall_of_the_error_or_an_expected_rise_is_no_alarm():
         assert not events(feed(stage(baseline_s=300), results))
 
 
+@pytest.mark.parametrize(("factor", "expected"), [(2.0, ["alarm"]), (4.0, [])])
+def test_only_an_error_beyond_what_validation_tolerates_is_an_alarm(factor, expected):
+    def tolerant(result):
+        channels = (replace(c, tolerated_error=factor * c.expected_error) for c in result.channels)
+        return replace(result, channels=tuple(channels))
+
+    results = list(map(tolerant, scored(TRIPLED, 480)))
+    assert kinds(feed(stage(baseline_s=300), results), "alarm") == expected
+
+
 def test_a_spike_is_no_alarm():
     assert not events(feed(stage(baseline_s=300), scored(during(400, 402, 1000.0, 1.0), 500)))
 

@@ -29,7 +29,7 @@ def test_a_saved_model_predicts_as_before(rig, tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"modetrack_model": 2}, "newer"),
+        ({"modetrack_model": 3}, "newer"),
         ({"method": "other"}, "damaged"),
         ({"layout": np.array([{}], dtype=object)}, "damaged"),
         ({"predictor.entry": np.zeros((2, 3))}, "damaged"),

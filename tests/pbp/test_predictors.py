@@ -5,22 +5,30 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from alarms_feed import kinds
 from modetrack import pbp
-from modetrack.pbp import kernel, paper, training
-from modetrack.pbp.predictors.force import descent
+from modetrack.alarms import Alarms
+from modetrack.pbp import kernel, paper
+from modetrack.pbp.predictors.force import descent, fitting
 from modetrack.pbp.predictors.force.recurrence import Trace
-from modetrack.stage import Layout
+from modetrack.pbp.records import TrainingSet
+from modetrack.results import Errors
+from modetrack.settings import StreamSettings
+from modetrack.stage import Layout, Segment
 from modetrack_sources.errors import InputError
+
+RATTLING = Layout(100.0, ("a",), ("f",))
 
 
 def relative_error(predicted, measured):
     return np.sqrt(np.nanmean((predicted - measured) ** 2) / np.mean(measured**2))
 
 
-def rattling(seed, count, level=1.0):
+def rattling(seed, count, level=1.0, period=None):
     """A mass on a spring, with dry friction and an end stop."""
     random = np.random.default_rng(seed)
-    force = level * np.convolve(random.standard_normal(count), np.ones(3) / 3, "same")
+    noise = np.resize(random.standard_normal(period or count), count)
+    force = level * np.convolve(noise, np.ones(3) / 3, "same")
     position, velocity, acceleration = 0.0, 0.0, []
     for push in force.tolist():
         joint = 0.1 * np.tanh(3 * velocity) + 0.3 * max(position - 1, 0)
@@ -63,7 +71,7 @@ def test_the_adjoint_agrees_with_finite_differences(model, name):
     forces = random.standard_normal((60, 2, 1))
     trace, slopes = (Trace.empty(predictor.weights, 60, 2) for _ in range(2))
     predictor.run(forces, trace)
-    slope = descent.gradient(predictor, trace, slopes, predictor.read(trace))[name]
+    slope = descent.gradient(predictor, trace, slopes, predictor.read(trace)).by[name]
     direction = np.sign(slope) * random.random(slope.shape)
 
     def loss(step):
@@ -83,18 +91,44 @@ def test_the_adjoint_agrees_with_finite_differences(model, name):
     assert loss(step) - loss(-step) == pytest.approx(0.02, rel=0.03)
 
 
-def test_joints_beat_the_linear_bank_on_a_new_force_and_stay_bounded(monkeypatch):
-    monkeypatch.setattr(training, "STARTS", (8,))
-    monkeypatch.setattr(training, "MOST_PASSES", 50)
-    layout, records, new = Layout(100.0, ("a",), ("f",)), [rattling(0, 30_000)], rattling(1, 5000)
-    shown = []
-    jointed = pbp.train(layout, records, progress=shown.append)
-    straight = pbp.train(layout, records, method="linear")
-    errors = [relative_error(m.predict(new.forces), new.responses) for m in (jointed, straight)]
+@pytest.fixture(scope="module")
+def jointed():
+    """Trained on one period of force, repeated, at two levels; and the progress that it showed."""
+    records, shown = [rattling(0, 20_000, level, period=4000) for level in (0.7, 1.3)], []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fitting, "JOINTS", 8)
+        patch.setattr(fitting, "TRIAL_PASSES", 40)
+        patch.setattr(fitting, "FINAL_PASSES", 16)
+        return pbp.train(RATTLING, records, progress=shown.append), records, shown
+
+
+def test_joints_beat_the_linear_bank_on_a_new_force_and_stay_bounded(jointed):
+    (model, records, shown), new = jointed, rattling(1, 5000)
+    straight = pbp.train(RATTLING, records, method="linear")
+    errors = [relative_error(m.predict(new.forces), new.responses) for m in (model, straight)]
     assert errors[0] < 0.6 * errors[1]
     assert shown == sorted(shown)
     assert shown[-1] == 1
-    assert jointed.predict(1e6 * new.forces).std() < 1e8 * new.responses.std()
+    assert model.predict(1e6 * new.forces).std() < 1e8 * new.responses.std()
+
+
+def test_a_saved_committee_expects_its_error_on_a_new_force_at_a_new_level(jointed, tmp_path):
+    jointed[0].save(tmp_path / "m")
+    model, new = pbp.Model.load(tmp_path / "m"), rattling(1, 10_000)
+    assert model.describe() == jointed[0].describe() | {"members": 3}
+    segment = Segment(0, 0.0, new.responses, new.forces, new.forces[:, :0])
+    results = pbp.PredictionMonitor(RATTLING, StreamSettings(), model).process(segment)
+    scores = [result.channels[0] for result in results if isinstance(result, Errors)]
+    assert 0.6 < np.median([each.relative_error / each.expected_error for each in scores]) < 1.3
+    passed = Alarms(RATTLING, StreamSettings(baseline_s=30)).process(segment, results)
+    assert kinds(passed, "baseline_learned", "alarm") == ["baseline_learned"]
+
+
+@pytest.mark.parametrize("period", [1500, 4001])
+def test_the_same_part_of_every_period_is_held_out(period):
+    held_out = TrainingSet.split([rattling(0, 20_000, period=period)], 128).held_out
+    assert np.array_equal(held_out[period:], held_out[:-period])
+    assert held_out.mean() == pytest.approx(0.2, abs=0.02)
 
 
 def test_two_forces_are_told_apart(shaken):

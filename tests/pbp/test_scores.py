@@ -30,6 +30,31 @@ def test_a_stronger_weaker_or_wider_force_is_outside_training(shaken, model, cha
     assert min(score.novelty for score in scores) > 1
 
 
+def test_of_a_wider_force_the_part_inside_training_is_predicted_and_scored(shaken):
+    wide = {"band_hz": (2.0, 30.0), "frequencies_hz": (4.6, 7.9, 22.0), "seed": 1}
+    usual = {"band_hz": (2.0, 9.0), "frequencies_hz": wide["frequencies_hz"]}
+    model = shaken.train(shaken.samples(200, **usual), method="linear")
+    samples = shaken.samples(60, **wide)
+    scores = shaken.scores(model, samples)
+    assert min(score.novelty for score in scores) > 1
+    assert shaken.mean(scores) < 0.15
+    softer = wide | {"frequencies_hz": (4.4, 7.5, 22.0)}
+    assert shaken.mean(shaken.scores(model, shaken.samples(60, **softer))) > 0.45
+    error = model.predict(samples[:, :1]) - samples[:, 1:]
+    inside = np.fft.rfftfreq(len(samples), 0.01) < 9
+    left, whole = (np.fft.rfft(each, axis=0) for each in (error, samples[:, 1:]))
+    assert np.linalg.norm(left[inside]) < 0.15 * np.linalg.norm(whole[inside])
+    assert np.linalg.norm(left[~inside]) < 1.1 * np.linalg.norm(whole[~inside])
+
+
+@pytest.mark.parametrize("level", [0.5, 1.0])
+def test_a_sweep_is_new_to_a_model_that_knows_only_broad_forces(shaken, model, level):
+    samples, time_s = shaken.samples(60, seed=1), np.arange(6000) / 100
+    sine = np.sin(2 * np.pi * (5 + 0.025 * time_s) * time_s)
+    samples[:, 0] = level * samples[:, 0].std() * sine / sine.std()
+    assert min(score.novelty for score in shaken.scores(model, samples)[3:]) > 1
+
+
 def test_the_expected_error_follows_the_level_of_excitation(shaken):
     def steady_noise(seed, level):
         samples = shaken.samples(150, seed=seed, level=level, ambient=0, noise=0)

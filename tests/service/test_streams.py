@@ -68,7 +68,7 @@ def test_the_daemon_gives_what_a_pipeline_gives_however_the_samples_are_cut(daem
     np.testing.assert_allclose(received(reader, "exact"), expected, rtol=1e-9)
 
     modes = next(result for result in reader.read("modes/exact/") if result["modes"])
-    assert modes.keys() == {"v", "kind", "time_s", "issued_s", "modes"}
+    assert modes.keys() == {"v", "kind", "time_s", "issued_s", "modes", "rpm"}
     assert len(modes["modes"][0]["shape"]) == 6
     spectrum = reader.read("psd/exact/")[-1]
     assert len(spectrum["psd"]) == len(spectrum["frequency_hz"]) > 50

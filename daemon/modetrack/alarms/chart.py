@@ -75,7 +75,8 @@ class Chart:
         shifts = whole = means @ reference.residual
         if sudden_only:
             sudden = shifts - (means[:, LEVEL] - reference.mean[VALUE])
-            shifts = np.where(np.abs(sudden) < np.abs(shifts), sudden, shifts)
+            lesser = sudden < shifts if self._rises_only else np.abs(sudden) < np.abs(shifts)
+            shifts = np.where(lesser, sudden, shifts)
         sizes = shifts if self._rises_only else np.abs(shifts)
         if not self.out_of_control and sizes.max() <= self._smallest:
             return None

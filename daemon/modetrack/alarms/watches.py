@@ -36,6 +36,7 @@ SHAPE_CELLS = 8  # between looks at a live shape
 LONGEST_LULL_S = 300.0  # a longer wait for a reading was an outage
 SMALLEST_SHIFT = 0.005  # in ln f; real structures move this much for no reason worth a call
 SMALLEST_ERROR_RISE = log(1.5)
+TOLERATED_RISE = log(1.3)  # the most that an error counts for, if training had its like
 ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a baseline shows more
 ERROR_MEDIAN = 5  # windows; a spike in the samples spoils one or two
 FAR_CONTEXT = 4.0  # standard deviations; a daily swing spans 1.4
@@ -391,7 +392,11 @@ class ErrorWatch(Watch):
             return []
         expected = error.expected_error if 0 < error.expected_error < inf else 1.0
         relative = error.relative_error
-        self._recent.append(log(relative / expected))
+        value, reference = log(relative / expected), self.baseline.reference
+        if reference and relative <= error.tolerated_error:
+            # The baseline may have seen only what is easy to predict.
+            value = min(value, reference.mean[VALUE] + TOLERATED_RISE)
+        self._recent.append(value)
         if len(self._recent) < ERROR_MEDIAN:
             return []
         value = sorted(self._recent)[ERROR_MEDIAN // 2]

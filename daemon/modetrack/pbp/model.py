@@ -12,18 +12,20 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from modetrack.pbp.novelty import STRAY_SHARE, InputRange
+from modetrack.pbp.novelty import POOLED, InputRange
 from modetrack.pbp.predictors import Predictor
+from modetrack.pbp.predictors.force.committee import Committee
 from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
 from modetrack.pbp.predictors.paper import PaperPredictor
 from modetrack.pbp.predictors.past import HorizonPredictor
+from modetrack.pbp.run import Run
 from modetrack.pbp.scoring import score
 from modetrack.pbp.validation import Validation
 from modetrack.stage import Checkpoint, Layout
 from modetrack_sources.block import Floats
 from modetrack_sources.errors import InputError
 
-VERSION = 1
+VERSION = 2
 VERSION_KEY = "modetrack_model"
 MAX_BYTES = 2**29  # unpacked; the largest real model is a hundredth of it
 # Clocks differ by parts in a million. This much moves a resonance by a tenth of a 0.1 % damping.
@@ -41,8 +43,11 @@ KEYS: dict[type, tuple[str, ...]] = {
         *("force_centre", "force_scale", "centre", "scale", "poles", "entry", "sense"),
         *("readout", "particles", "values", "degree"),
     ),
-    Validation: ("samples", "settling", "rmse", "relative_error", "levels", "rmse_at_levels"),
-    InputRange: ("loudest", "quietest", "loudest_response", "unexcited"),
+    Validation: (
+        *("samples", "settling", "rmse", "relative_error", "levels", "rmse_at_levels"),
+        "tolerated_at_levels",
+    ),
+    InputRange: ("loudest", "quietest", "loudest_response", "unexcited", "narrowest"),
 }
 
 
@@ -76,8 +81,16 @@ class Model:
             raise InputError(
                 f"The array has shape {samples.shape}; (time, {len(names)}) is needed."
             )
-        run, starts = Run(self), range(0, len(samples), self.window)
-        return np.concatenate([run.predict(samples[i : i + self.window]) for i in starts])
+        run, starts = self.run(), range(0, len(samples), self.window)
+        return np.concatenate([run.predict(samples[i : i + self.window]).predicted for i in starts])
+
+    def run(self) -> Run:
+        return Run(self.predictor, self.input_range, self.validation.doubt(), self.window)
+
+    @property
+    def members(self) -> tuple[Predictor, ...]:
+        predictor = self.predictor
+        return predictor.members if isinstance(predictor, Committee) else (predictor,)
 
     def describe(self) -> dict[str, Any]:
         """Plain values, fit for JSON."""
@@ -86,7 +99,8 @@ class Model:
         return {
             "version": VERSION,
             "method": self.predictor.method,
-            "joints": len(getattr(self.predictor, "values", ())),
+            "joints": len(getattr(self.members[0], "values", ())),
+            "members": len(self.members),
             "rate_hz": layout.rate_hz,
             "channels": [*layout.forces, *layout.responses],
             "responses": list(layout.responses),
@@ -138,9 +152,10 @@ class Model:
             "layout": np.array(json.dumps(layout)),
             "method": np.array(self.predictor.method),
             "window": np.array(self.window),
+            "members": np.array(len(self.members)),
         }
         parts: dict[str, Any] = {
-            "predictor": self.predictor,
+            **{_member_name(n): member for n, member in enumerate(self.members)},
             "validation": self.validation,
             "input_range": self.input_range,
         }
@@ -158,6 +173,10 @@ class Model:
         try:
             version = int(arrays[VERSION_KEY])
             if version <= VERSION:
+                if version == 1:
+                    arrays = _from_format_1(arrays)
+                kind, count = PREDICTORS[str(arrays["method"])], int(arrays["members"])
+                members = tuple(part(_member_name(n), kind) for n in range(count))
                 saved = json.loads(str(arrays["layout"]))
                 layout = Layout(
                     float(saved["rate_hz"]),
@@ -168,7 +187,7 @@ class Model:
                 model = cls(
                     layout,
                     int(arrays["window"]),
-                    part("predictor", PREDICTORS[str(arrays["method"])]),
+                    Committee(members) if count > 1 else members[0],
                     part("validation", Validation),
                     part("input_range", InputRange),
                 )
@@ -182,31 +201,24 @@ class Model:
         """Arrays that do not belong together fail here, and not in the middle of a stream."""
         measured = np.zeros((self.window, len(self.layout.responses)))
         inputs = np.zeros((self.window, len(self.layout.forces or self.layout.responses)))
-        predicted = self.predict(inputs)
-        self.validation.expected_error(score(predicted, measured, self.window).predicted)
+        run = self.run()
+        for _ in range(POOLED):
+            outlook = run.predict(inputs)
+        rms = score(outlook.predicted, measured, self.window, spread=outlook.spread)
+        self.validation.expected_errors(rms)
 
 
-class Run:
-    """A model at work on unbroken samples, a window at a time."""
+def _member_name(number: int) -> str:
+    return f"predictor{number or ''}"
 
-    def __init__(self, model: Model) -> None:
-        self.novelty = 0.0  # of the last window
-        self.fair = False  # whether the last window's error is the structure's, and not a start's
-        self._model, self._state = model, model.predictor.start()
-        self._doubt, self._stray = model.validation.doubt(), 0.0
 
-    def predict(self, inputs: Floats) -> Floats:
-        model, predictor = self._model, self._model.predictor
-        predicted = predictor.predict(inputs, self._state)
-        level = predicted.std(axis=0) if model.layout.forces else np.empty(0)
-        if self._stray > STRAY_SHARE and isinstance(predictor, ResonatorPredictor):
-            # The response at frequencies never excited is a guess, and a guess is worse than none.
-            predicted = predictor.centre + (1 - self._stray) ** 2 * (predicted - predictor.centre)
-        whole, excess = len(inputs) == model.window, 0.0
-        if whole:
-            self.novelty, excess, self._stray = model.input_range.judge(inputs, level)
-        self.fair = not self._doubt.spoils(inputs, excess) and whole
-        return predicted
+def _from_format_1(arrays: Mapping[str, Any]) -> Checkpoint:
+    """It had one predictor, and measured neither the highest errors nor the force's breadth."""
+    return dict(arrays) | {
+        "members": np.array(1),
+        "validation.tolerated_at_levels": arrays["validation.rmse_at_levels"],
+        "input_range.narrowest": np.zeros(arrays["input_range.unexcited"].shape[1]),
+    }
 
 
 def mismatch(trained: Layout, stream: Layout) -> str | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from modetrack.conditioning.columns import Columns
 from modetrack.pbp.baseline import Baseline
-from modetrack.pbp.model import Model, Run, mismatch
+from modetrack.pbp.model import Model, mismatch
 from modetrack.pbp.records import Record
 from modetrack.pbp.scoring import score, window_length
 from modetrack.results import ChannelError, Errors, Event, Prediction, Result
@@ -134,7 +134,7 @@ class _Scorer:
         self.restart()
 
     def restart(self) -> None:
-        self._run = Run(self.model)
+        self._run = self.model.run()
 
     def lead_in(self, inputs: Floats) -> None:
         """Catch up with the samples that the model was learned from."""
@@ -142,25 +142,24 @@ class _Scorer:
 
     def score(self, window: Record, start_s: float, end_s: float, issued_s: float) -> list[Result]:
         model, layout = self.model, self._layout
-        inputs = self._inputs.of(window.inputs)
-        predicted = self._as_streamed.of(self._run.predict(inputs))
+        outlook = self._run.predict(self._inputs.of(window.inputs))
+        predicted = self._as_streamed.of(outlook.predicted)
         results: list[Result] = [
             Prediction(
                 start_s, issued_s, layout.rate_hz, layout.responses, predicted, window.responses
             )
         ]
-        if not self._run.fair:
+        if not outlook.fair:
             return results
-        rms = score(predicted, window.responses, model.window)
-        expected = model.validation.expected_error(self._as_trained.of(rms.predicted))
-        figures = rms.error, rms.measured, self._as_streamed.of(expected)
+        measured, spread = self._as_trained.of(window.responses), outlook.spread
+        rms = score(outlook.predicted, measured, model.window, spread=spread, lines=outlook.lines)
+        figures = rms.error, rms.measured, *model.validation.expected_errors(rms)
+        rows = self._as_streamed.of(np.array(figures)).tolist()
         channels = tuple(
-            ChannelError(name, error, error / measured, usual)
-            for name, error, measured, usual in zip(
-                layout.responses, *(figure.tolist() for figure in figures), strict=True
-            )
-            if measured > 0 and usual >= 0
+            ChannelError(name, error, error / motion, usual, tolerated)
+            for name, error, motion, usual, tolerated in zip(layout.responses, *rows, strict=True)
+            if motion > 0 and usual >= 0
         )
         if channels:
-            results.append(Errors(end_s, issued_s, channels, self._run.novelty))
+            results.append(Errors(end_s, issued_s, channels, outlook.novelty))
         return results

@@ -17,6 +17,7 @@ Progress = Callable[[float], None]  # told the share of the work that is done
 
 HELD_OUT_EVERY = 5  # one stretch in so many
 STRETCHES = 20  # in a record, if it has that many windows
+REPEATED = 0.9  # the correlation of a force with itself a period later
 TOLERATED_DOUBT = 0.01  # a few missing forces add less error than leaving their aftermath out
 
 
@@ -50,10 +51,13 @@ class TrainingSet:
     @classmethod
     def split(cls, records: Sequence[Record], window: int) -> Self:
         ages, held_out = [np.arange(len(record.responses)) for record in records], []
-        for number, age in enumerate(ages):
-            stretch = window * max(1, len(age) // (STRETCHES * window))
+        for number, (record, age) in enumerate(zip(records, ages, strict=True)):
+            stretch = age // (window * max(1, len(age) // (STRETCHES * window)))
+            # Hold out the same part of every period, or validation would measure recall.
+            if period := _period(record, shortest=2 * HELD_OUT_EVERY * window):
+                stretch = age * HELD_OUT_EVERY // period
             # Staggered, so that what one record of a repeated test holds out, the next supplies.
-            held_out.append((age // stretch + 2 * number + 1) % HELD_OUT_EVERY == 0)
+            held_out.append((stretch + 2 * number + 1) % HELD_OUT_EVERY == 0)
         return cls(
             _finite(np.concatenate([record.inputs for record in records])),
             _finite(np.concatenate([record.responses for record in records])),
@@ -76,6 +80,10 @@ class TrainingSet:
                     part = slice(first, min(first + self.window, span.stop))
                     settled[part] &= not doubt.spoils(self.inputs[part])
         return settled
+
+
+def share_of(progress: Progress, first: float, share: float) -> Progress:
+    return lambda done: progress(first + share * done)
 
 
 def windows(samples: NDArray[Any], window: int) -> NDArray[Any]:
@@ -104,6 +112,24 @@ def spread_rows(wanted: Mask, most: int) -> Rows:
     if len(rows) <= most:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
+def _period(record: Record, shortest: int) -> int | None:
+    """The least lag, of `shortest` or more, at which the forces repeat."""
+    length = len(record.responses)
+    if record.forces is None or not record.forces.size or length < 2 * shortest:
+        return None
+    forces = _finite(record.forces)
+    centre, scale = centre_and_scale(forces)
+    forces = np.nan_to_num((forces - centre) / scale)
+    size = 2 ** (2 * length).bit_length()
+    power = sum(np.abs(np.fft.rfft(force, size)) ** 2 for force in forces.T)
+    lags = np.arange(length * 2 // 3)
+    likeness = np.fft.irfft(power, size)[lags] / (length - lags)
+    if not likeness[0] or (best := likeness[shortest:].max()) < REPEATED * likeness[0]:
+        return None
+    first = shortest + int(np.argmax(likeness[shortest:] >= REPEATED * best))
+    return first + int(np.argmax(np.diff(likeness[first:], append=-np.inf) < 0))
 
 
 def _finite(samples: Floats) -> Floats:

@@ -1,9 +1,11 @@
 """Run a predictor over windows of samples, and measure each window's error."""
 
 from dataclasses import dataclass
+from functools import cache
 from math import exp, log
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modetrack_sources.block import Floats
 
@@ -22,17 +24,40 @@ class Score:
     error: Floats
     measured: Floats
     predicted: Floats
+    spread: Floats | None  # of a committee's members
 
 
-def score(predicted: Floats, measured: Floats, window: int) -> Score:
-    """Compare arrays of shape (..., time, response)."""
+def score(
+    predicted: Floats,
+    measured: Floats,
+    window: int,
+    *,
+    spread: Floats | None = None,
+    lines: NDArray[np.bool_] | None = None,
+) -> Score:
+    """Compare arrays of shape (..., time, response), on all `lines` of a window or on these."""
     error = predicted - measured
     known = np.isfinite(error)
     count = known.sum(axis=-2)
     count = np.where(count >= LEAST_KNOWN * window, count, np.nan)
-    values = np.where(known, [error, measured, predicted], 0)
-    values[1:] -= known * (values[1:].sum(axis=-2) / count)[..., None, :]
-    return Score(*np.sqrt(np.einsum("...tc,...tc->...c", values, values) / count))
+    values = np.where(known, [error, measured, predicted, *([] if spread is None else [spread])], 0)
+    values[1:3] -= known * (values[1:3].sum(axis=-2) / count)[..., None, :]
+    power = np.einsum("...tc,...tc->...c", values, values)
+    if lines is not None:
+        power[:3] = window * line_powers(values[:3])[..., lines, :].sum(axis=-2)
+    rms = np.sqrt(power / count)
+    return Score(rms[0], rms[1], rms[2], None if spread is None else rms[3])
+
+
+def line_powers(samples: Floats) -> Floats:
+    """The spectrum of each (..., time, channel) window. Its lines sum to the mean square."""
+    return np.abs(np.fft.rfft(samples * _taper(samples.shape[-2]), axis=-2)) ** 2
+
+
+@cache
+def _taper(window: int) -> Floats:
+    taper = np.hanning(window)[:, None]
+    return np.asarray(taper * np.sqrt(2 / (window * np.sum(taper**2))))
 
 
 class Doubt:

@@ -1,6 +1,7 @@
 """From records to a validated model. Every choice is made on the held-out stretches."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -9,25 +10,18 @@ from threadpoolctl import threadpool_limits
 from modetrack.pbp.model import Model
 from modetrack.pbp.novelty import InputRange
 from modetrack.pbp.predictors import Predictor, paper
-from modetrack.pbp.predictors.force import descent, linear
-from modetrack.pbp.predictors.force.resonators import ResonatorPredictor
+from modetrack.pbp.predictors.force import fitting
+from modetrack.pbp.predictors.force.committee import Committee
 from modetrack.pbp.predictors.past import HorizonPredictor
-from modetrack.pbp.records import Progress, Record, TrainingSet
+from modetrack.pbp.records import Progress, Record, TrainingSet, share_of
 from modetrack.pbp.scoring import window_length
-from modetrack.pbp.validation import Validation, held_out_scores
+from modetrack.pbp.validation import Validation
 from modetrack.stage import Layout
 from modetrack_sources.errors import InputError
 
 Method = Literal["auto", "linear", "paper"]
 
-ORDERS = (4, 8, 12, 20)  # pole pairs
-MOST_SOURCES = 8  # records tried as the source of the poles
-STARTS = (32, 8, 32)  # joints in each of the short descents, of which the best goes on
-TRIAL_GRADIENTS, FINAL_GRADIENTS = 200, 2400
-MOST_PASSES = 200  # over the data, beyond which a short record is only memorised
-USUAL_SIZE = 12_000  # parameters; a larger predictor gets fewer gradients, to take the same time
-# Joints make a prediction worse beyond the training range, so they must earn their place.
-GAIN_WORTH_JOINTS = 0.05
+TRIAL_SHARE = 0.35  # of the time, until a committee is validated
 
 
 def train(
@@ -50,8 +44,17 @@ def train(
         elif method == "paper":
             predictor = _fit_paper(data)
         else:
-            predictor = _fit_resonators(data, progress, joints=method == "auto")
-        return _validated(layout, predictor, data)
+            trial = share_of(progress, 0, TRIAL_SHARE) if method == "auto" else progress
+            predictor = fitting.fit(data, trial, joints=method == "auto")
+        model = _validated(layout, predictor, data)
+        if layout.forces:
+            final, rest = predictor, share_of(progress, TRIAL_SHARE, 1 - TRIAL_SHARE)
+            if isinstance(predictor, Committee):
+                final = fitting.finish(predictor, data, rest)
+            validation = model.validation.concluded(predictor, final, data)
+            model = replace(model, predictor=final, validation=validation)
+    progress(1.0)
+    return model
 
 
 def train_quickly(layout: Layout, records: Sequence[Record]) -> Model:
@@ -59,9 +62,7 @@ def train_quickly(layout: Layout, records: Sequence[Record]) -> Model:
     data = TrainingSet.split(records, window_length(layout.rate_hz))
     if not layout.forces:
         return _validated(layout, HorizonPredictor.fit(data, values=2**16), data)
-    longest = max(data.spans(), key=lambda span: span.stop - span.start)
-    fits = list(linear.fit_banks(data, longest, (4, 12), lines=400, rows=4096))
-    return _validated(layout, linear.simplest_good(fits), data)
+    return _validated(layout, fitting.fit_quickly(data), data)
 
 
 def warm_up() -> None:
@@ -113,64 +114,3 @@ def _fit_paper(data: TrainingSet) -> paper.PaperPredictor:
     )
     responses = np.where(data.held_out[:, None], np.nan, data.responses)
     return paper.PaperPredictor.fit(*paper.cut_windows(data.inputs[rows], responses[rows]))
-
-
-def _fit_resonators(data: TrainingSet, progress: Progress, *, joints: bool) -> ResonatorPredictor:
-    # A nonlinear structure has other poles at each level, so each record proposes its own.
-    spans = sorted(data.spans(), key=lambda span: span.start - span.stop)[:MOST_SOURCES]
-    sources = [*spans, slice(None)] if len(spans) > 1 else spans
-    fits = []
-    for done, source in enumerate(sources, 1):
-        found = linear.fit_banks(data, source, ORDERS, lines=1000, rows=40_000)
-        fits += [(error, bank, source) for error, bank in found]
-        progress(done / len(sources) * (0.1 if joints else 1))
-    by_size = sorted((fit[:2] for fit in fits), key=lambda fit: (len(fit[1].poles), fit[0]))
-    bank = linear.simplest_good(by_size)
-    if not joints:
-        return bank
-
-    ranked = [source for _, _, source in sorted(fits, key=lambda fit: fit[0])]
-    distinct = [source for i, source in enumerate(ranked) if source not in ranked[:i]]
-    refined = _refine(data, distinct, _loss(bank, data), progress)
-    progress(1.0)
-    return refined or bank
-
-
-def _refine(
-    data: TrainingSet, sources: list[slice], linear_loss: float, progress: Progress
-) -> ResonatorPredictor | None:
-    """A predictor with joints, if one is clearly better than the linear one."""
-    loss, best = np.inf, None
-    for seed, joints in enumerate(STARTS):
-        source = sources[seed % len(sources)]
-        # A strong ridge: large weights that cancel each other would not survive the first steps.
-        for _, bank in linear.fit_banks(
-            data, source, (12,), lines=1000, rows=40_000, ridges=[1e-3]
-        ):
-            start = descent.with_joints(bank, joints, seed)
-            shown = _part(progress, 0.1 + 0.2 * seed / len(STARTS), 0.2 / len(STARTS))
-            trial = descent.descend(start, data, _affordable(TRIAL_GRADIENTS, start, data), shown)
-            if (trial_loss := _loss(trial, data)) < loss:
-                loss, best = trial_loss, trial
-    if best is None or loss > linear_loss * (1 - GAIN_WORTH_JOINTS):
-        return None
-    gradients = _affordable(FINAL_GRADIENTS, best, data)
-    final = descent.descend(best, data, gradients, _part(progress, 0.3, 0.7))
-    return final if _loss(final, data) < loss else best
-
-
-def _affordable(gradients: int, predictor: ResonatorPredictor, data: TrainingSet) -> int:
-    """Counted, not timed, so that training gives the same model on a busy machine."""
-    size = predictor.entry.size + predictor.sense.size + predictor.readout.size
-    by_passes = MOST_PASSES * len(data.age) // (descent.LANES * descent.STEPS)
-    return min(int(gradients * min(USUAL_SIZE / size, 1)), by_passes)
-
-
-def _loss(predictor: ResonatorPredictor, data: TrainingSet) -> float:
-    """The mean RMS error of the held-out windows, in deviations of each response."""
-    errors = held_out_scores(predictor, data, descent.LEAD_IN).error / predictor.scale
-    return float(np.nanmean(errors)) if np.isfinite(errors).any() else np.inf
-
-
-def _part(progress: Progress, first: float, share: float) -> Progress:
-    return lambda done: progress(first + share * done)

@@ -1,10 +1,11 @@
 """Give a linear bank its joints, and refine the whole by gradient descent on its error."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from modetrack.pbp.predictors.force.linear import ringing
+from modetrack.pbp.predictors.force.linear import is_undamped, ringing
 from modetrack.pbp.predictors.force.optimiser import Optimiser
 from modetrack.pbp.predictors.force.poles import LEAST_DAMPING
 from modetrack.pbp.predictors.force.recurrence import Singles, Trace, backward, flat
@@ -20,14 +21,17 @@ OVERTONES, OVERTONE_DAMPING, HIGHEST_ANGLE = 44, 0.025, 0.7 * np.pi
 
 LANES, STEPS = 16, 512  # one gradient's samples; the state carries on from one to the next
 RATES: dict[str, float | Floats] = {
-    "poles": np.array([0.005, 0.03]),
-    "entry": 0.03,
-    "sense": 0.01,
-    "readout": 0.003,
-    "values": 0.01,
-    "particles": 0.01,
+    "poles": np.array([0.01, 0.06]),
+    "entry": 0.04,
+    "sense": 0.007,
+    "readout": 0.006,
+    "values": 0.015,
+    "particles": 0.015,
 }
 LEAD_IN = 2048  # the most samples left out at the start of a record
+# Feedback can turn chaotic. Slopes then grow backwards in time, and descent cannot get out.
+CLIP = 5.0  # times a lane's usual slope
+CHAOS, CALMING = 3.0, 0.97  # if the median lane is cut by over e^CHAOS, the feedback is scaled down
 WARM_UP = 100  # gradients
 COOLING = 0.7  # the last share of the run, over which the rates fall to zero
 ERROR_FLOOR = 0.03  # in deviations: below it the loss turns from RMS to mean square
@@ -38,12 +42,15 @@ def with_joints(bank: ResonatorPredictor, joints: int, seed: int) -> ResonatorPr
     random, modes = np.random.default_rng(seed), len(bank.poles)
     lowest = np.clip(np.quantile(np.angle(bank.poles), 0.9), 1e-3, HIGHEST_ANGLE / 4)
     angles = np.geomspace(lowest, HIGHEST_ANGLE, OVERTONES)
-    poles = np.concatenate([bank.poles, np.exp(angles * (1j - OVERTONE_DAMPING))])
+    # A pole with next to no damping has fitted one line, and would go on memorising records.
+    spare = is_undamped(bank.poles)
+    damped = np.where(spare, np.exp(np.angle(bank.poles) * (1j - OVERTONE_DAMPING)), bank.poles)
+    poles = np.concatenate([damped, np.exp(angles * (1j - OVERTONE_DAMPING))])
     old = np.tile(np.arange(len(poles)) < modes, 2)
     forces, states = len(bank.force_scale), len(old)
 
     entry = np.zeros((forces + 1 + joints, states))
-    entry[: forces + 1, old] = bank.entry
+    entry[: forces + 1, old] = bank.entry * np.sqrt(_widths(damped) / _widths(bank.poles))
     entry[-joints:] = random.normal(size=(joints, states)) * np.where(old, 0.1, 1) * _widths(poles)
     sense = np.zeros((states + forces + 1, joints * COORDINATES))
     sense[:states][old] = random.normal(size=(2 * modes, sense.shape[1])) / np.sqrt(4 * modes)
@@ -71,7 +78,7 @@ def descend(
     targets[data.held_out | ~data.settled(min(ringing(predictor, data), LEAD_IN))] = np.nan
     trace, slopes = (Trace.empty(predictor.weights, STEPS, LANES) for _ in range(2))
     rows = np.arange(STEPS)[:, None] + np.arange(LANES) * len(forces) // LANES
-    stepper = _Stepper(predictor)
+    stepper, usual = _Stepper(predictor), 0.0
     for done in range(gradients):
         here = (rows + done * STEPS) % len(forces)
         trace.states[0] = trace.states[-1]
@@ -79,14 +86,29 @@ def descend(
         errors = predictor.read(trace) - targets[here]
         errors[np.isnan(errors)] = 0
         pace = min((done + 1) / WARM_UP, 1) * min((1 - done / gradients) / COOLING, 1)
-        predictor = stepper.step(predictor, gradient(predictor, trace, slopes, errors), pace)
+        uphill, size, growth = gradient(predictor, trace, slopes, errors, CLIP * usual or np.inf)
+        if growth > CHAOS:
+            predictor = replace(predictor, sense=CALMING * predictor.sense)
+        else:
+            usual += (size - usual) * (0.05 if usual else 1)
+            predictor = stepper.step(predictor, uphill, pace)
         progress((done + 1) / gradients)
     return predictor
 
 
+class Gradient(NamedTuple):
+    by: dict[str, Floats]
+    size: float  # of the median lane's slopes by the states,
+    growth: float  # and the logarithm of the factor by which the limit cut them
+
+
 def gradient(
-    predictor: ResonatorPredictor, trace: Trace, slopes: Trace, errors: Singles
-) -> dict[str, Floats]:
+    predictor: ResonatorPredictor,
+    trace: Trace,
+    slopes: Trace,
+    errors: Singles,
+    limit: float = np.inf,
+) -> Gradient:
     """Of the sum over lanes and responses of the RMS error, which keeps quiet stretches in view.
 
     That by the poles has two columns, by decay and by angle; that by particles is by their logits.
@@ -97,7 +119,8 @@ def gradient(
     np.matmul(errors, readout[:size].T, out=flat(slopes.states[:-1]))
     np.matmul(errors, readout[size:].T, out=flat(slopes.drives))
     joints, lanes = len(predictor.values), trace.drives.shape[1]
-    by = backward(predictor.weights.for_lanes(lanes), trace, slopes)
+    sizes = np.zeros((2, lanes), np.float32)
+    by = backward(predictor.weights.for_lanes(lanes), trace, slopes, limit, sizes)
     by_exponent = (by.cos - 1j * by.sin) * predictor.poles
     by_slopes, by_intercepts, by_values = (
         np.moveaxis(part.reshape(*part.shape[:-1], lanes, joints).sum(axis=-2), -1, 0)
@@ -116,7 +139,8 @@ def gradient(
         "readout": np.vstack([states.T @ errors, drives.T @ errors]),
         "values": by_values,
     }
-    return {name: part.astype(float) for name, part in parts.items()}
+    doubles = {name: part.astype(float) for name, part in parts.items()}
+    return Gradient(doubles, *np.median(sizes, axis=1).tolist())
 
 
 class _Stepper:

@@ -138,5 +138,8 @@ def _fit_readout(
 def _spurious(poles: Complexes, readout: Floats, error: float) -> Mask:
     """A spare pole fits one line of noise, and would ring for minutes after any jolt."""
     weight = np.hypot(*readout[: 2 * len(poles)].reshape(2, len(poles), -1)).max(axis=1)
-    undamped = -np.log(np.abs(poles)) < 4 * LEAST_DAMPING * np.angle(poles)
-    return np.asarray(undamped & (weight < SPURIOUS_WEIGHT * error))
+    return np.asarray(is_undamped(poles) & (weight < SPURIOUS_WEIGHT * error))
+
+
+def is_undamped(poles: Complexes) -> Mask:
+    return np.asarray(-np.log(np.abs(poles)) < 4 * LEAST_DAMPING * np.angle(poles))

@@ -17,11 +17,9 @@ class Spectra:
     """The `lines` spectral lines that say most about the path from the forces to the responses."""
 
     def __init__(self, forces: Floats, responses: Floats, lines: int) -> None:
-        from scipy.fft import next_fast_len, rfft  # slow to import, and only a force needs it
-
         responses = responses @ np.linalg.eigh(responses.T @ responses)[1][:, -COMPONENTS:]
-        length = next_fast_len(len(forces), real=True)
-        drive, motion = (rfft(part, length, axis=0)[1:] for part in (forces, responses))
+        length = _fast_length(len(forces))
+        drive, motion = (np.fft.rfft(part, length, axis=0)[1:] for part in (forces, responses))
         worth = np.linalg.norm(drive, axis=1) * np.linalg.norm(motion, axis=1)
         # Importance sampling: lines are drawn by their worth, and weighted to undo that.
         chance = lines * worth / worth.sum()
@@ -61,6 +59,12 @@ class Spectra:
             zeros.imag > 0, np.exp(1j * angle), np.cos(angle)
         )
         return stable
+
+
+def _fast_length(least: int) -> int:
+    """Of factors 2, 3 and 5. scipy.fft has this, but would add half to the daemon's start."""
+    odd = (3**threes * 5**fives for threes in range(16) for fives in range(11))
+    return int(min(factor << ((least - 1) // factor).bit_length() for factor in odd))
 
 
 def _real_form(poles: Complexes) -> tuple[Floats, Floats]:

@@ -13,6 +13,7 @@ from modetrack.compiled import compiled
 
 Singles = NDArray[np.float32]
 
+CLIP_EVERY = 4  # steps
 ONE = np.float32(1)
 TINY = np.float32(1e-15)  # keeps decaying values out of the denormal range, which is very slow
 
@@ -109,11 +110,14 @@ def forward(weights: Weights, trace: Trace) -> None:
 
 
 @compiled
-def backward(weights: Weights, trace: Trace, by: Trace) -> Weights:
+def backward(weights: Weights, trace: Trace, by: Trace, limit: float, sizes: Singles) -> Weights:
     """Carry the loss's slopes `by` states and drives back in time, filling in those by points.
 
     Those are taken before the squashing. Returns the slopes by the poles and by the joints'
     weights. Those by `entry` and `sense` are products of `trace` and `by`, left to the caller.
+
+    Each lane's slopes by the states are held to a norm of `limit`. `sizes` gets their mean
+    norms, and the logarithm of the factor by which they were cut in all.
     """
     cos, sin, entry, sense, slopes, intercepts, values = weights
     states, drives, points, shares = trace
@@ -165,6 +169,15 @@ def backward(weights: Weights, trace: Trace, by: Trace) -> Weights:
                 now_real[m] += cos[m] * later_real[m] + sin[m] * later_imag[m]
             for m in range(modes):
                 now_imag[m] += cos[m] * later_imag[m] - sin[m] * later_real[m]
+            if t % CLIP_EVERY == 0:
+                power = TINY
+                for m in range(2 * modes):
+                    power += by_states[t, lane, m] * by_states[t, lane, m]
+                kept = np.float32(min(limit / np.sqrt(power), 1))
+                sizes[0, lane] += kept * np.sqrt(power) * CLIP_EVERY / steps
+                sizes[1, lane] -= np.log(kept)
+                for m in range(2 * modes):
+                    by_states[t, lane, m] *= kept
             for m in range(modes):
                 by_cos[m] += later_real[m] * real[m] + later_imag[m] * imag[m]
             for m in range(modes):
