@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from difflib import get_close_matches
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -59,16 +60,15 @@ class Analysis:
     def __init__(self, summary: Summary, files: dict[str, bytes]) -> None:
         self._summary, self._files = summary, files
         self.notices = [_in_keywords(str(notice)) for notice in summary.notices]
+        self.notes = [_in_keywords(line.strip()) for line in (*summary.lines, *summary.roles)]
         # The date at which `time_s` is zero.
         self.start = summary.epoch_s and datetime.fromtimestamp(summary.epoch_s, UTC)
 
     def save(self, folder: AnyPath, *, overwrite: bool = False) -> None:
         """Write the folder that `replay` would have."""
         out = Path(folder)
-        try:
+        with _in_words_of_the_call():
             check_out(out, [out / name for name in self._files], overwrite=overwrite)
-        except InputError as error:
-            raise InputError(_in_keywords(str(error))) from None
         with replacing(out, OUTPUTS) as draft:
             for name, content in self._files.items():
                 (draft / name).write_bytes(content)
@@ -77,9 +77,8 @@ class Analysis:
         rows = [HEADINGS, *map(terminal_cells, self._summary.table.modes)]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
-        return "\n".join(
-            [*self.notices, *(table if rows[1:] else ()), *map(_in_keywords, self._summary.verdict)]
-        )
+        verdict = map(_in_keywords, self._summary.verdict)
+        return "\n".join([*self.notes, *self.notices, *(table if rows[1:] else ()), *verdict])
 
     def _repr_html_(self) -> str:
         """The table is plain, so that it also shows where a notebook's scripts may not run."""
@@ -117,13 +116,22 @@ def analyse(
     `source` is a path, a list of paths to join, a (time, channel) array whose channels `columns`
     may name, or a DataFrame. Other keywords are a stream's settings, such as `band_hz=(1, 20)`.
     """
+    stream = _settings(settings)
+    if not (rate_hz is None or isinstance(rate_hz, Real)):
+        raise InputError(f"rate_hz is {rate_hz!r}. Give a number.")
+    for keyword, path in {"geometry": geometry, "context_file": context_file}.items():
+        if not isinstance(path, str | os.PathLike | None):
+            raise InputError(
+                f"{keyword} takes a path, not a {type(path).__name__}. Save it as CSV."
+            )
+    source = list(source) if isinstance(source, Iterator) else source
     paths = [source] if isinstance(source, str | os.PathLike) else source
     is_files = isinstance(paths, list | tuple) and all(
         isinstance(path, str | os.PathLike) for path in paths
     )
-    if is_files and (columns or not paths):
+    if is_files and (len(columns) or not paths):
         raise InputError("Give at least one path, and no `columns`: a file has its own names.")
-    try:
+    with _in_words_of_the_call():
         others = [
             Path(p) for p in (geometry, context_file, model) if isinstance(p, str | os.PathLike)
         ]
@@ -134,7 +142,7 @@ def analyse(
                 files[0].name,
                 tuple(files),
                 Path(folder),
-                _settings(settings),
+                stream,
                 model if model is None or isinstance(model, Model) else Model.load(Path(model)),
                 rate_hz,
                 context_file=Path(context_file) if context_file else None,
@@ -145,8 +153,6 @@ def analyse(
             written = {p.name: p.read_bytes() for p in job.folder.iterdir() if p.name in OUTPUTS}
         if not written:
             raise (OSError if summary.exit_code == 1 else InputError)("\n".join(summary.problems))
-    except InputError as error:
-        raise InputError(_in_keywords(str(error))) from None
     for problem in summary.problems:
         warnings.warn(problem, stacklevel=2)
     return Analysis(summary, written)
@@ -156,12 +162,23 @@ def _settings(stated: dict[str, Any]) -> StreamSettings:
     known = [*StreamSettings.model_fields, *KEY_OF]
     for key in stated.keys() - known:
         close = get_close_matches(key, [*known, "rate_hz", "geometry"], n=1)
+        close = ["rate_hz"] if key.lower() == "fs" else close
         raise InputError(f"{key} is not a setting. " + "".join(f"Did you mean {c}?" for c in close))
     for role in stated.keys() & ROLES:
         names = stated[role]
         if names is not None:
             stated[role] = [*map(str, [names] if np.isscalar(names) else names)]
-    return with_flags(StreamSettings(), **stated)
+    plain = {key: v.tolist() if isinstance(v, np.ndarray) else v for key, v in stated.items()}
+    with _in_words_of_the_call():
+        return with_flags(StreamSettings(), **plain)
+
+
+@contextmanager
+def _in_words_of_the_call() -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise InputError(_in_keywords(str(error))) from None
 
 
 def _in_keywords(message: str) -> str:

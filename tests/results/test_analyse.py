@@ -14,6 +14,7 @@ from modetrack import Block, InputError, analyse, analysis
 from modetrack.replay.evidence import SingularValues
 from modetrack.stage import Layout
 from modetrack_sources.files import sample
+from modetrack_sources.files.loaded import recording_of
 from recordings import RATE_HZ, noise, ringing, write_csv
 from support import ROOT, modetrack, seeds
 
@@ -58,6 +59,7 @@ def test_a_dataframe_gives_the_files_of_replay_and_keeps_its_names_and_dates(
     assert result.modes["frequency_hz"] == pytest.approx([12], rel=0.02)
     assert result.shapes["channel"].tolist() == NAMES
     assert result.start == START
+    assert "Columns that hold no numbers are ignored: 'remark'." in result.notes
     assert str(result.events["date"][0]).startswith("2027-03-01T07:00")
     result.save(tmp_path / "saved")
     assert (tmp_path / "saved/modes.csv").read_text() == (tmp_path / "cli/modes.csv").read_text()
@@ -71,6 +73,30 @@ def test_an_array_gives_the_same_and_shows_progress_on_long_work(result, monkeyp
     assert plain.tracks["frequency_hz"].tolist() == result.tracks["frequency_hz"].tolist()
     assert plain.start is None
     assert "%|" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("changed", "rate_hz"),
+    [
+        (lambda frame: frame.set_axis(frame.index.astype(str)), None),
+        (lambda frame: frame.reset_index(names="when").astype({"when": str}), None),
+        (lambda frame: frame.set_index("remark", append=True), None),
+        (lambda frame: frame.tz_localize(None).to_period("ms"), None),
+        (lambda frame: frame.astype({"right": str}).convert_dtypes(), None),
+        (lambda frame: frame.set_axis(pd.Index(np.arange(500) * 5.0, name="tau_ms")), None),
+        (lambda frame: frame.set_axis(pd.Index(np.arange(500) * 7, name="key")), RATE_HZ),
+        (lambda frame: frame.reset_index(drop=True), RATE_HZ),
+    ],
+)
+def test_any_kind_of_frame_gives_its_channels_and_rate_and_dropped_rows_are_a_gap(
+    frame, changed, rate_hz
+):
+    source = changed(frame[:500])
+    blocks = list(recording_of(source.drop(source.index[200:250]), rate_hz).blocks())
+    assert (blocks[0].channels, blocks[0].rate_hz) == (tuple(NAMES), RATE_HZ)
+    kept = np.delete(SAMPLES[:500], np.s_[200:250], axis=0)
+    assert np.vstack([block.samples for block in blocks]) == pytest.approx(kept)
+    assert blocks[-1].index == (0 if source.index.name == "key" else 250)
 
 
 def test_the_backbone_holds_the_settled_values_that_were_heard(result):
@@ -152,6 +178,12 @@ def test_what_was_left_out_is_said_first_and_a_dead_sensor_is_no_node(tmp_path, 
         (SAMPLES, {"rate_hz": 200, "bandhz": (1, 2)}, "Did you mean band_hz"),
         (SAMPLES, {"rate_hz": 200, "band_hz": (9, 2)}, "^band_hz.*lower edge first"),
         ("absent.csv", {}, "absent.csv does not exist"),
+        (SAMPLES, {"fs": 200}, "Did you mean rate_hz"),
+        (SAMPLES, {"rate_hz": 200, "band_hz": np.array([9, 2])}, "^band_hz.*lower edge first"),
+        (SAMPLES, {"rate_hz": 200, "geometry": pd.DataFrame()}, "geometry takes a path"),
+        ([SAMPLES, SAMPLES], {"rate_hz": 200}, "Only paths can be joined"),
+        ({"a": SAMPLES}, {"rate_hz": 200}, "not a dict"),
+        (iter([ROOT / "absent.csv"]), {}, "absent.csv does not exist"),
         ([], {}, "at least one path"),
     ],
 )

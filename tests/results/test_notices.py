@@ -1,6 +1,6 @@
 """What the top of a report says, from made events."""
 
-from made_results import modal_table
+from made_results import modal_table, modes
 from modetrack.replay.notices import notices, verdict
 from modetrack.replay.summary import Summary
 from modetrack.results import Event
@@ -9,6 +9,7 @@ from modetrack.settings import StreamSettings
 
 def told(*events):
     summary = Summary("deck", table=modal_table([2, 4, 6, 8], [[1]] * 4), end_s=100.0)
+    summary.add([modes(100.0, 2, 4, 6, 8)])
     summary.add(
         [Event(time_s, time_s, kind, detail, mode) for time_s, kind, detail, mode in events]
     )
@@ -19,6 +20,7 @@ def test_every_alarm_is_told_with_its_latest_size_also_after_it_has_cleared():
     passing = [(n, kind, "mode 2 dips", 2) for n in range(9) for kind in ("alarm", "alarm_cleared")]
     found, changed = told(
         (1, "baseline_learned", "", 3),
+        (99, "baseline_learned", "", 4),  # too late to judge anything
         *passing,
         (20, "alarm", "mode 1 fell by 2.9%", 1),
         (30, "alarm_updated", "mode 1 fell by 4.0%", 1),

@@ -87,6 +87,8 @@ def test_a_report_draws_every_plot_and_shows_users_text_as_text(opened):
     expect(page.locator("#damping .hoverlayer")).to_contain_text(MARKUP)
     drawn = [trace["y"][0] for trace in traces(page, "trend")]
     assert drawn == pytest.approx([5.1, 5.5, 5.1 * 0.995, 5.1 * 1.005])
+    points = page.locator("#trend [class^=shapelayer] path").first.get_attribute("d")
+    assert len(set(points.split("Z")[:-1])) == 80
     page.select_option("#against", label=f"Against {MARKUP}")
     expect(page.locator("#trend .xtitle")).to_have_text(MARKUP)
     assert traces(page, "trend")[0]["x"][:8] == [0, 1, 2, 3, 4, 5, 6, 0]

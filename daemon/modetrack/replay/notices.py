@@ -18,6 +18,8 @@ from modetrack_sources.limits import MAX_TIME_S
 SHOWN_PROBLEMS, LISTED = 20, 8
 FEW_SAMPLES = 2000  # a hundred cycles of a mode at a twentieth of the rate
 LEFT_OUT = "Left out"
+LONG_S = 86400  # beyond it, nobody counts in seconds
+SHORTEST_WATCH = 0.1  # of the time that a baseline took
 
 
 def notices(
@@ -69,14 +71,16 @@ def verdict(summary: Summary) -> list[str]:
     on = {mode for mode, _ in summary.alarms} - {None}
     ended = {alarm.mode for alarm, _ in summary.ended} - on - {None}
     calm = [mode.mode for mode in summary.table.modes if mode.mode not in on | ended]
-    steady = [mode for mode in calm if mode in summary.judged_s]
+    steady = [mode for mode in calm if _was_watched(summary, mode)]
     since = _when(summary, max((summary.judged_s[mode] for mode in steady), default=0.0))
     groups: dict[str, Collection[int | None]] = {
         "Yes. In alarm at the end: {}.": on,
         "In alarm for a time: {}.": ended,
         f"No change was found against baselines learned by {since}: {{}}.": steady,
-        "Not judged, since no baseline was complete: {}. Give a --baseline that ends within the "
-        "record, or compare these results with others.": [m for m in calm if m not in steady],
+        "Not judged, since no baseline was complete in time: {}. Give a --baseline that ends well "
+        "within the record, or compare these results with others.": [
+            m for m in calm if m not in steady
+        ],
     }
 
     def named(modes: Collection[int | None]) -> str:
@@ -85,6 +89,14 @@ def verdict(summary: Summary) -> list[str]:
         return listing(_name(summary.table, mode) for mode in modes)
 
     return [sentence.format(named(modes)) for sentence, modes in groups.items() if modes]
+
+
+def _was_watched(summary: Summary, mode: int) -> bool:
+    """A baseline that ends with the record, or with its mode, has judged nothing."""
+    if mode not in summary.judged_s:
+        return False
+    learned_s = summary.judged_s[mode]
+    return summary.to_s.get(mode, 0.0) - learned_s > min(SHORTEST_WATCH * learned_s, LONG_S)
 
 
 def listing(names: Iterable[str]) -> str:
@@ -158,7 +170,8 @@ def _when(summary: Summary, time_s: float) -> str:
     if summary.epoch_s is None or not 0 <= summary.epoch_s + time_s <= MAX_TIME_S:
         return f"{time_s:.1f} s"
     date = datetime.fromtimestamp(summary.epoch_s + time_s, UTC)
-    return f"{time_s:.1f} s ({date:%Y-%m-%d %H:%M} UTC)"
+    day = f"{date:%Y-%m-%d %H:%M} UTC"
+    return day if summary.end_s > LONG_S else f"{time_s:.1f} s ({day})"
 
 
 def _counted(count: int, noun: str) -> str:

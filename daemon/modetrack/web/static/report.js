@@ -87,9 +87,11 @@ function showReport() {
   showReportTable();
 }
 
-function startPlots({ latest, evidence, pictures }) {
-  onRangeDragged(view.clock, zoomTo);
-  for (const id of TIME_PLOTS) $(id).on("plotly_doubleclick", () => zoomTo(null));
+function startPlots({ latest, evidence, pictures, kind }) {
+  if (kind === "record") {
+    onRangeDragged(view.clock, zoomTo);
+    for (const id of TIME_PLOTS) $(id).on("plotly_doubleclick", () => zoomTo(null));
+  }
   draw("evidence", [], {}, "");
   $("evidence").on("plotly_doubleclick", () => drawEvidence(evidence, pictures.modes, latest.responses));
   onTrendChanged(view, drawReportTrend, saveView);

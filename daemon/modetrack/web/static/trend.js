@@ -16,13 +16,25 @@ function trendAxes(trend, clock) {
   ];
 }
 
-function trendTraces(mode, x, trend, isTime, clock) {
+/** A trace's points as one path. As markers each is an element, and four months of them take a second. */
+function dots({ x, y, yaxis, marker }) {
+  const path = y.map((hz, i) => (hz == null || x[i] == null ? "" : `M${`${x[i]}`.replace("T", "_")},${hz}Z`)).join("");
+  return { type: "path", path, xref: "x", yref: yaxis, layer: "between", line: { color: marker.color, width: marker.size } };
+}
+
+function paddedRange(values) {
+  const [low, high] = [quantile(values, 0), quantile(values, 1)];
+  const margin = 0.015 * (high - low) || 1;
+  return [low - margin, high + margin];
+}
+
+function trendTraces(mode, x, labels, isTime) {
   const color = colourOf(mode.mode);
   const compensated = mode.compensated_hz.some((hz) => hz != null);
-  const text = mode.stretch.map((i) => plain(`${clock.text(trend.time_s[i])} ${trend.file[i] ?? ""}`));
+  const text = mode.stretch.map((i) => labels[i]);
   const size = x.length > 600 ? 3 : 5;
   const points = (y, name, colour) => ({
-    x, y, text, name, mode: "markers", marker: { size, color: colour },
+    x, y, text, name, mode: "none", marker: { size, color: colour }, hoverlabel: { bgcolor: colour },
     hovertemplate: "%{y:.5g} Hz<br>%{text}",
   });
   const limit = (sign) => ({
@@ -56,6 +68,7 @@ function drawTrend(trend, alarms, view) {
   const middle = (mode) => quantile(mode.frequency_hz, 0.5);
   const modes = all.slice(0, MOST_TREND_ROWS).sort((a, b) => middle(b) - middle(a));
   const layout = { shapes: [], annotations: [], dragmode: dragging("zoom") };
+  const labels = trend.time_s.map((time_s, i) => plain(`${clock.text(time_s)} ${trend.file[i] ?? ""}`));
   const traces = modes.flatMap((mode, row) => {
     const suffix = row ? row + 1 : "";
     const domain = [1 - (row + 1) / modes.length, 1 - (row + 0.16) / modes.length];
@@ -76,12 +89,14 @@ function drawTrend(trend, alarms, view) {
       const line = { color: "#d5443e", width: 1.4 };
       layout.shapes.push({ type: "line", x0: x, x1: x, yref: "paper", y0: domain[0], y1: domain[1], line });
     }
-    const own = trendTraces(mode, against.x(mode), trend, isTime, clock);
+    const own = trendTraces(mode, against.x(mode), labels, isTime);
     return own.map((trace) => ({ ...trace, yaxis: `y${suffix}` }));
   });
   const anchor = `y${modes.length > 1 ? modes.length : ""}`;
   layout.xaxis = { ...(isTime ? clock.axis : { type: "linear", title: titled(against.label) }), anchor, fixedrange: false };
-  if (isTime && view.trendRange) layout.xaxis.range = view.trendRange.map(clock.toAxis);
+  layout.xaxis.range = isTime ? (view.trendRange ?? paddedRange(trend.time_s)).map(clock.toAxis) : paddedRange(modes.flatMap(against.x));
+  const hasAlarms = layout.shapes.length > 0;
+  layout.shapes.unshift(...traces.filter(({ marker }) => marker).map(dots));
   layout.uirevision = `${against.label} ${modes.map(({ mode }) => mode)} ${$("trend").dataset.resets}`;
   $("trend").style.height = `${Math.min(50 + Math.max(TREND_ROW_PX * modes.length, 300), isPrinting() ? PAPER_PX : Infinity)}px`;
   draw("trend", traces, layout, "");
@@ -90,7 +105,7 @@ function drawTrend(trend, alarms, view) {
     thinned ? `${count(trend.time_s.length)} of ${count(trend.stretches)} stretches are shown.` : clock.label ? "One point for each file." : "One point for each file, burst or hour.",
     traces.some(({ name }) => name === "Compensated") ? "Grey: measured. Colour: compensated, where the conditions are familiar." : "",
     isTime && modes.some((mode) => mode.limit_ratio.some(Boolean)) ? "Lines: the limits for a lasting change of one mode; single points may cross them." : "",
-    layout.shapes.length ? "Red: alarm." : "",
+    hasAlarms ? "Red: alarm." : "",
     all.length > modes.length ? `The ${MOST_TREND_ROWS} most lasting modes are shown.` : "",
     isPrinting() ? "" : "Drag to zoom; double-click to reset.",
   ].join(" ");
