@@ -1,4 +1,7 @@
-"""The cost of `analyse` beside `replay`, of `compare`, and of opening a report in Chromium."""
+"""The cost of `analyse` beside `replay`, of `compare`, and of opening a report in Chromium.
+
+Given the paths of reports, it times only the opening of those.
+"""
 
 import resource
 import shutil
@@ -39,6 +42,10 @@ def opening_s(report: Path) -> float:
 
 
 def main() -> None:
+    if reports := sys.argv[1:]:
+        for report in reports:
+            print(f"{report}: {opening_s(Path(report).resolve()):.1f} s of CPU")
+        return
     print("Channels  Seconds  replay  analyse  compare  Opening (CPU seconds)")
     for channels, seconds in SIZES:
         with tempfile.TemporaryDirectory() as folder:

@@ -177,8 +177,13 @@ def test_an_index_links_to_each_file_and_joins_their_modes_in_a_trend(page, tmp_
     for name, hz in ((MARKUP[9:12], [5, 9]), ("b #2", [8.9]), ("c", [4.9, 8.8])):
         job = Job(name, (tmp_path / name,), tmp_path / name, StreamSettings(), None, None)
         work.append((job, Summary(name, table=modal_table(hz, [[1]] * len(hz)))))
+    work[0][1].notices = [Notice("warn", "Gaps", "")]
+    work[2][1].notices = [Notice("bad", "Alarm at 9 s", ""), Notice("warn", "Alarm at 1 s", "")]
     write_index(work, MARKUP, tmp_path)
     page.goto((tmp_path / "index.html").as_uri())
+    expect(page.locator("#alarms .bad:first-child")).to_have_text(
+        "Alarm: in 1 of 3 files, first in c."
+    )
     expect(page.locator("#files a")).to_have_text(["<b>", "b #2", "c"])
     assert page.locator("#files a").nth(1).get_attribute("href") == "./b%20%232/report.html"
     assert [trace["y"] for trace in traces(page, "trend")[::3]] == [[9, 8.9, 8.8], [5, 4.9]]

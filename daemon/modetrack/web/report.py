@@ -9,9 +9,10 @@ import numpy as np
 
 from modetrack.curves import Curves
 from modetrack.results import Errors, Event, Modes, Result, Spectrum, Trend
-from modetrack.series import ERROR_VALUES, SUMMARY, TRACK_VALUES
+from modetrack.series import ERROR_VALUES, SUMMARY
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout
+from modetrack.web.condensing import Condenser
 from modetrack.web.findings import Findings
 from modetrack.web.latest import Latest, describe_event
 from modetrack.web.page import report_page
@@ -19,7 +20,6 @@ from modetrack.web.shapes import describe_shapes
 from modetrack.web.table import describe_table
 from modetrack.web.timeline import Json, Timeline, pack
 from modetrack.web.trend import ThinnedTrend
-from modetrack_sources.block import Floats
 
 # Each series ends with at most this many points, and no fewer than half as many if it had them.
 TRACK_POINTS = 2000
@@ -27,7 +27,6 @@ ERROR_POINTS = 500
 SPECTRA = 400
 EVENTS_OF_A_KIND = 200  # the first half and the last half, so that gaps cannot crowd out an alarm
 MOST_MODES = 200
-BATCH_ROWS = 20_000
 
 
 class Report:
@@ -36,8 +35,8 @@ class Report:
     def __init__(self, title: str, settings: StreamSettings) -> None:
         self._title, self._settings = title, settings
         self._latest = Latest()
-        self._tracks = {"live": _Condenser(TRACK_POINTS), "settled": _Condenser(TRACK_POINTS)}
-        self._errors = _Condenser(ERROR_POINTS)
+        self._tracks = {"live": Condenser(TRACK_POINTS), "settled": Condenser(TRACK_POINTS)}
+        self._errors = Condenser(ERROR_POINTS)
         self._channels: dict[str, int] = {}
         self._names: dict[int, str | None] = {}
         self._spectra: list[Spectrum] = []
@@ -154,49 +153,3 @@ class Report:
             self._first_events.append(event)
         else:
             self._last_events.setdefault(event.kind, deque(maxlen=half)).append(event)
-
-
-class _Condenser:
-    """Summary rows over stretches of time whose width doubles as the record grows."""
-
-    def __init__(self, points: int) -> None:
-        self._points = points
-        self._pending: list[tuple[float, ...]] = []
-        self._rows = np.empty((0, 1 + len(SUMMARY) + len(TRACK_VALUES)))
-
-    def add(self, key_time_and_values: tuple[float, ...]) -> None:
-        self._pending.append(key_time_and_values)
-        if len(self._pending) >= BATCH_ROWS:
-            self.rows()
-
-    def rows(self) -> Floats:
-        if self._pending:
-            key, time_s, *values = np.array(self._pending).T
-            self._pending = []
-            single = [key, np.ones_like(key), time_s, time_s, values[0], values[0], *values]
-            self._rows = self._merged(np.vstack([self._rows, np.column_stack(single)]))
-        return self._rows
-
-    def _merged(self, rows: Floats) -> Floats:
-        span_s = max(np.ptp(rows[:, 2:4]), 1e-6)
-        stretch = rows[:, 2] // 2 ** np.ceil(np.log2(span_s / self._points))
-        order = np.lexsort((stretch, rows[:, 0]))
-        rows, stretch = rows[order], stretch[order]
-        starts = np.flatnonzero(np.r_[True, (np.diff(rows[:, 0]) != 0) | (np.diff(stretch) != 0)])
-        key, count, first_s, last_s, lowest, highest = rows.T[:6]
-        known = np.isfinite(rows[:, 6:])
-        weights = known * count[:, None]
-        with np.errstate(invalid="ignore"):  # a stretch with no known value has no mean
-            sums = np.add.reduceat(np.where(known, rows[:, 6:], 0) * weights, starts)
-            means = sums / np.add.reduceat(weights, starts)
-        return np.column_stack(
-            [
-                key[starts],
-                np.add.reduceat(count, starts),
-                np.fmin.reduceat(first_s, starts),
-                np.fmax.reduceat(last_s, starts),
-                np.fmin.reduceat(lowest, starts),
-                np.fmax.reduceat(highest, starts),
-                means,
-            ]
-        )

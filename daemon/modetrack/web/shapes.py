@@ -70,9 +70,7 @@ def describe_comparison(comparison: Comparison, geometry: Geometry | None) -> Js
             {
                 "before": pair.before and pair.before.mode,
                 "after": pair.after and pair.after.mode,
-                **{
-                    n: numbers([getattr(pair, n)])[0] for n in ("mac", "change_ratio", "change_std")
-                },
+                **{n: numbers([getattr(pair, n)])[0] for n in ("change_ratio", "change_std")},
                 "motions": motions(pair),
             }
             for pair in comparison.pairs

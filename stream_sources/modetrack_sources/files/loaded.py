@@ -100,8 +100,8 @@ def _numbers(column: Any) -> tuple[Any, bool]:
         return column.to_numpy(float, na_value=np.nan), False
     # One stray word in a file makes pandas keep its whole column as text, and dates stay so too.
     kinds = Counter(cells.kind(str(cell)) for cell in column.dropna().array[:SAMPLED_CELLS])
-    usual = kinds.most_common(1)[0][0] if kinds and kind == "O" else None
-    if usual not in ("iso", "number"):
+    usual = max(kinds, key=kinds.__getitem__, default=None)
+    if usual not in ("iso", "number") or kind != "O" or column.dtype.name == "category":
         return None, False
     convert = cells.iso_time if usual == "iso" else float
     values = np.full(len(column), np.nan)

@@ -10,26 +10,32 @@ const FILE_CLOCK = {
 };
 const view = { clock: index.is_dated ? dateClock(0) : FILE_CLOCK, focus: null, ...trendFrom(readAddress()) };
 
+/** Each kind of finding once, with the tone of its weightiest. */
+const kindsOf = (notices) => new Map([...Map.groupBy(notices, kindOf)].map(([kind, [first]]) => [kind, first.tone]));
+
 function fileRow({ name, folder, time_s, modes, notices }) {
   const href = folder === null ? null : `./${encodeURIComponent(folder.toWellFormed())}/report.html`;
-  const titles = new Map(notices.map(({ tone, title }) => [title.replace(/ at .*/, ""), tone]).reverse());
   return [
     whole(time_s === null ? "–" : view.clock.text(time_s)),
     href ? element("a", { href }, name) : name,
-    element("span", { class: "chips" }, ...[...titles].map(([title, tone]) => pill(tone, title)), !href && pill("bad", "Failed")),
+    element("span", { class: "chips" }, ...[...kindsOf(notices)].map(([title, tone]) => pill(tone, title)), !href && pill("bad", "Failed")),
     element("span", { class: "chips" }, ...modes.map((mode) => element("span", { class: "whole" }, dot(mode), significant(mode.frequency_hz, 4)))),
   ];
 }
 
 const recurring = index.trend.modes.filter(({ stretch }) => stretch.length > 1);
 const drawIndexTrend = () => drawTrend(recurring.length ? { ...index.trend, modes: recurring } : null, [], view);
-const troubled = index.files.filter(({ notices }) => notices.length).length;
-const flagged = { tone: "warn", title: `${count(troubled)} of ${counted(index.files.length, "file")}`, text: "see the findings below." };
+const findings = index.files.flatMap(({ name, notices }) => [...kindsOf(notices)].map(([title, tone]) => ({ name, title, tone })));
+const flagged = [...Map.groupBy(findings, kindOf)].map(([title, found]) => ({
+  tone: found.some(({ tone }) => tone === "bad") ? "bad" : "warn",
+  title,
+  text: `in ${count(found.length)} of ${counted(index.files.length, "file")}, first in ${found[0].name}.`,
+})).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
 
 document.body.className = "report";
 $("name").textContent = document.title;
 $("connection").textContent = index.is_dated ? "Index · dates in UTC" : "Index";
-showNotices($("alarms"), [...index.notices, ...(troubled ? [flagged] : [])], "Every file was read, and none has an alarm or a faulty sensor.");
+showNotices($("alarms"), [...index.notices, ...flagged], "Every file was read, and none has an alarm or a faulty sensor.");
 fill($("files"), table([index.is_dated ? "Start" : "Number", "File", "Findings", "Modes (Hz)"], index.files.map(fileRow)));
 addEventListener("DOMContentLoaded", () => {
   onTrendChanged(view, drawIndexTrend, () => writeAddress(trendInAddress(view)));

@@ -46,9 +46,11 @@ function noticeBanner({ tone, title, text, details = [] }) {
   return banner(tone, element("b", {}, `${title}: `), text, ...details.map((detail) => element("span", { class: "detail" }, detail)));
 }
 
+const kindOf = ({ title }) => title.replace(/ at .*/, "");
+
 /** Many of one kind are folded, so that they cannot push another kind out of sight. */
 function showNotices(parent, notices, allWell) {
-  const kinds = Map.groupBy(notices, ({ tone, title }) => tone + title.replace(/ at .*/, ""));
+  const kinds = Map.groupBy(notices, (notice) => notice.tone + kindOf(notice));
   const banners = [...kinds.values()].flatMap((alike) => folded(alike.map(noticeBanner), alike[0].tone === "bad" ? 8 : 3));
   fill(parent, ...(banners.length ? banners : [banner("good", allWell)]));
 }
