@@ -52,13 +52,9 @@ def identities(daemon, truth_hz=TRUTH_HZ):
 
 
 def stored(state):
-    results = HistoryReader(state).results("bridge")
-    return {
-        (result.kind, result.time_s, mode.mode, mode.frequency_hz)
-        for result in results
-        if isinstance(result, Modes)
-        for mode in result.modes
-    }
+    """Read only, so that recovering the log is left to the daemon."""
+    with closing(sqlite3.connect(f"file:{HistoryReader(state).path}?mode=ro", uri=True)) as history:
+        return set(history.execute("SELECT settled, time_s, mode, frequency_hz FROM tracks"))
 
 
 def test_kills_at_random_moments_lose_no_identity_and_no_committed_history(tmp_path):
@@ -73,7 +69,10 @@ def test_kills_at_random_moments_lose_no_identity_and_no_committed_history(tmp_p
             daemon.start()
             assert identities(daemon) == first
             assert not daemon.logged("checkpoint_set_aside", "history_damaged")
-    rows = np.array([(mode, hz) for _, _, mode, hz in committed])
+    results = HistoryReader(daemon.state).results("bridge")
+    read = (each for each in results if isinstance(each, Modes))
+    rows = np.array([(mode.mode, mode.frequency_hz) for each in read for mode in each.modes])
+    assert len(rows) >= len(committed)
     medians_hz = {int(mode): np.median(rows[rows[:, 0] == mode, 1]) for mode in set(rows[:, 0])}
     for identity, true_hz in zip(first, TRUTH_HZ, strict=True):
         assert [mode for mode, hz in medians_hz.items() if abs(hz / true_hz - 1) < 0.1] == [
