@@ -20,6 +20,7 @@ TOLERATED_MARGIN, LASTING = 1.3, 5  # times the highest median of so many health
 # the gap on the F-16's training records, with a level or the sweeps left out.
 NEW_LEVEL = 1.4
 SPREAD_WEIGHT = 0.75  # under 1, since members also agree where they all miss what is random
+VALUES_AT_ONCE = 2**18
 LEAST_ERROR = 1e-6  # about the rounding of single precision
 TOLERATED_EXCESS = 0.1  # of the squared error, for what an unknown state adds: 5 % on the RMSE
 LONGEST_SETTLING, RESTARTS = 2**15, 8
@@ -110,7 +111,9 @@ def _difficulty(rms: Score) -> Floats:
 def held_out_scores(predictor: Predictor, data: TrainingSet, settling: int) -> Score:
     """One row for each held-out window."""
     wanted = data.held_out & data.settled(settling)
-    found: list[Floats] = []
+    at_once = max(VALUES_AT_ONCE // (data.window * data.responses.shape[1]), 1)
+    nothing = np.empty((0, data.window, data.responses.shape[1]))
+    found = [score(nothing, nothing, data.window, spread=nothing)]
     for span in data.spans():
         chosen = np.flatnonzero(windows(wanted[span, None], data.window).all(axis=(1, 2)))
         # One run serves the windows that lie within the predictor's memory of each other.
@@ -118,15 +121,21 @@ def held_out_scores(predictor: Predictor, data: TrainingSet, settling: int) -> S
             np.flatnonzero(np.diff(chosen) * data.window > max(predictor.memory, data.window)) + 1
         )
         for near in np.split(chosen * data.window, apart) if len(chosen) else ():
-            first = max(int(near[0]) - predictor.memory, 0)
-            part = slice(span.start + first, span.start + near[-1] + data.window)
-            predicted, spread = forecast(predictor, data.inputs[part], predictor.start())
-            rows = near[:, None] - first + np.arange(data.window)
-            signals = predicted, data.responses[part], spread
-            found.append(np.array([signal[rows] for signal in signals if signal is not None]))
-    nothing = np.empty((2, 0, data.window, data.responses.shape[1]))
-    predicted, measured, *rest = np.concatenate(found or [nothing], axis=1)
-    return score(predicted, measured, data.window, spread=rest[0] if rest else None)
+            first, state = span.start + max(int(near[0]) - predictor.memory, 0), predictor.start()
+            for starts in np.split(span.start + near, range(at_once, len(near), at_once)):
+                part = slice(first, starts[-1] + data.window)
+                predicted, spread = forecast(predictor, data.inputs[part], state)
+                rows, first = starts[:, None] - first + np.arange(data.window), part.stop
+                pair = predicted[rows], data.responses[part][rows]
+                spread = None if spread is None else spread[rows]
+                found.append(score(*pair, data.window, spread=spread))
+    spreads = [each.spread for each in found if each.spread is not None]
+    return Score(
+        np.concatenate([each.error for each in found]),
+        np.concatenate([each.measured for each in found]),
+        np.concatenate([each.predicted for each in found]),
+        np.concatenate(spreads) if len(spreads) == len(found) else None,
+    )
 
 
 def _settling(predictor: Predictor, data: TrainingSet) -> int:
