@@ -30,8 +30,11 @@ class Cascade:
     `made_up` holds, per value, the share that stands in for missing values and spikes.
     """
 
-    def __init__(self, levels: int, channels: int, responses: int) -> None:
+    def __init__(self, levels: int, channels: int, responses: int, *, shaft: bool = False) -> None:
+        """With a `shaft`, the cosine and sine of its angle follow the `channels`."""
         self.count = self.struck_at = 0
+        self.measured, channels = channels, channels + 2 * shaft
+        self.phasor = np.eye(2 * shaft, channels, self.measured)  # the projection that picks them
         self.samples = np.zeros((levels, KEPT, channels))
         self.made_up = np.zeros((levels, KEPT, channels), np.float32)
         self._responses = responses

@@ -2,6 +2,8 @@
 
 An acceleration's peak leans upward, and so does a peak on a rising load. The filter that takes the
 lean out is fitted together with an error of the pole, which it would otherwise take up too.
+A few lags cannot fill an acceleration's deep notch at zero, nor follow the slope around the pole,
+so two recursive terms join them.
 """
 
 from typing import Any
@@ -13,10 +15,14 @@ from modetrack.tracking.state import COLOUR_LAGS, COLOURS
 
 SAMPLES = 1500.0  # the fit's memory
 PRIOR, PRIOR_SAMPLES = 40.0, 100.0  # samples' worth of white, and after how many it fades
+RECURSION = 0.65  # the memory of those terms
+# In ln f, and for so many cycles of the usual slope. Beyond it, errors would pass for the slope.
+CALM, CALM_CYCLES = 0.01, 10.0
 
 
 @compiled
-def whiten(loop: Any, correction: complex, turn: complex) -> complex:
+def whiten(track: Any, correction: complex) -> complex:
+    loop, doubt = track.loop, track.variance + CALM_CYCLES**2 * track.usual_pace
     row, white, weight = loop.row, correction, 1 / (loop.noise + 1e-300)
     row[COLOURS], row[COLOURS + 1] = loop.sensitivity, correction
     for i in range(COLOURS + 2):
@@ -25,7 +31,9 @@ def whiten(loop: Any, correction: complex, turn: complex) -> complex:
             loop.moment[i, j] += weighted * row[j].conjugate()
     for i in range(COLOURS):
         white -= loop.taps[i] * row[i]
-    row[COLOUR_LAGS] = turn * (loop.memory * row[COLOUR_LAGS] + (1 - loop.memory) * correction)
+    memory = max(loop.memory, RECURSION / (1 + (doubt / CALM**2) ** 2))
+    row[COLOUR_LAGS] = track.turn * (memory * row[COLOUR_LAGS] + (1 - memory) * correction)
+    row[COLOUR_LAGS + 1] += (1 - RECURSION) * (correction - row[COLOUR_LAGS + 1])
     for i in range(COLOUR_LAGS - 1, 0, -1):
         row[i] = row[i - 1]
     row[0] = correction
@@ -50,8 +58,10 @@ def fit_colour(loop: Any, turn: complex) -> None:
                 factor = work[pivot, j] * inverse
                 for i in range(size + 1):
                     work[i, j] -= factor * work[i, pivot]
-    loop.gain, back = 1.0, 1 + 0j
     for i in range(COLOURS):
         loop.taps[i] = work[size, i] / work[i, i].real
-        back = back * turn.conjugate() if i < COLOUR_LAGS else 1 + 0j
-        loop.gain -= loop.taps[i] * back
+    lagged = 0j
+    for i in range(COLOUR_LAGS - 1, -1, -1):
+        lagged = (lagged + loop.taps[i]) * turn.conjugate()
+    near_zero = loop.taps[COLOUR_LAGS + 1] * (1 - RECURSION) / (turn - RECURSION)
+    loop.gain = 1 - lagged - loop.taps[COLOUR_LAGS] - near_zero

@@ -9,6 +9,7 @@ from modetrack.conditioning.cascade import Cascade
 from modetrack.modal.poles import Complexes
 from modetrack.tracking.gains import CLOCK, RESONATOR, Filter
 from modetrack.tracking.identifier import Identifier
+from modetrack.tracking.inputs import AUDIBLE, ORDERS, UNKNOWN
 from modetrack.tracking.levels import Levels
 from modetrack.tracking.readings import LEAST_DAMPING
 from modetrack.tracking.resonators import ESTIMATES, demodulate
@@ -20,7 +21,6 @@ from modetrack_sources.block import Floats
 NEVER, NOBODY = np.empty(0), np.zeros(1, TRACK)
 RUN_IN = 32  # samples, in which a new filter finds its states
 ANCHORED_SHAPE = 5e-4  # the variance of a shape from a long window
-AUDIBLE = 1.2 * math.pi  # the halving filter lets no higher angle through
 
 Seat = tuple[int, bool]  # see `Track.seat`
 
@@ -134,7 +134,10 @@ class Demodulator:
         self._done = max(min([count - RUN_IN, *(track.born >> level for track in new)]), 0)
         self._states = np.frombuffer(bytearray().join(track.row.data for track in self.own), TRACK)
 
-        size, states, inputs = subspace.size, 2 * len(members), FORCE_LAGS * subspace.inputs
+        self._projection = np.vstack([subspace.projection, cascade.phasor])
+        orders = ORDERS * bool(len(cascade.phasor))
+        size, states = subspace.size, 2 * len(members)
+        inputs = FORCE_LAGS * subspace.inputs + 2 * orders
         if earlier:
             change = subspace.reduce @ earlier.subspace.lift
             noise = change @ earlier._filter.noise @ change.T
@@ -146,7 +149,7 @@ class Demodulator:
             series = series[1:] - subspace.emphasis * series[:-1]
             noise = 0.1 * series.T @ series / len(series)
         kalman = Filter(
-            np.array([(0, 1, level, rate_hz, subspace.emphasis)], CLOCK),
+            np.array([(0, 1, level, orders, rate_hz, subspace.emphasis)], CLOCK),
             np.zeros(len(members), RESONATOR),
             np.zeros((len(members), size), complex),
             np.zeros((size, states)),
@@ -155,8 +158,8 @@ class Demodulator:
             noise,
             2 * noise,
             np.zeros((len(self.own), size + states + 1), complex),
-            1e4 * np.eye(inputs),
-            np.zeros((2 * len(self.own), inputs), complex),
+            UNKNOWN * np.eye(inputs),
+            np.zeros((size + len(self.own), inputs), complex),
         )
         self._filter: Filter = kalman
         self._tune(members, 0)
@@ -248,6 +251,4 @@ class Demodulator:
         return physical
 
     def _series(self, stop: int) -> tuple[Floats, NDArray[np.int64]]:
-        return self._cascade.projected(
-            self._level, self._done - FORCE_LAGS, stop, self.subspace.projection
-        )
+        return self._cascade.projected(self._level, self._done - FORCE_LAGS, stop, self._projection)

@@ -19,6 +19,7 @@ UNSURE, DRAIN = 0.02, 30.0  # a track that hardly knows where its mode is cannot
 FARTHEST = 0.03  # in ln f, that a value is carried on from its last reading
 LEADER_DOUBT = 1.7  # times the leader's variance, for a value that follows it
 DAMPING_CYCLES, GROWTH_CYCLES, PACE_CYCLES = 2000.0, 40.0, 200.0
+DISAGREE, MOVING = 2.0, 0.0015  # standard deviations; and a slope in ln f a cycle
 
 
 @compiled
@@ -69,18 +70,28 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
     reading.lead, reading.drift, reading.toll, reading.trust = track.led, drift, toll, trust
     track.count += 1
 
-    lasting = track.damping_information / (1 + cycles / DAMPING_CYCLES)
-    track.damping_information = lasting + information
-    track.damping = min((lasting * track.damping + sums.damping) / track.damping_information, 0.3)
-    lasting = track.growth_information / (1 + cycles / GROWTH_CYCLES)
-    track.growth_information = lasting + information + 1e-9
-    track.growth = (lasting * track.growth - sums.damping) / track.growth_information
+    _follow_damping(track, cycles)
 
     track.total.information += information
     track.total.value += sums.value
     track.total.damping += sums.damping
     sums.information = sums.value = sums.damping = 0.0
     track.gathered_samples = track.gathered_position = 0.0
+
+
+@compiled
+def _follow_damping(track: State, cycles: float) -> None:
+    """A long mean, which forgets as far as a short one disagrees with it beyond chance."""
+    sums = track.gathered
+    lasting = track.growth_information / (1 + cycles / GROWTH_CYCLES)
+    track.growth_information = lasting + sums.information + 1e-9
+    track.growth = (lasting * track.growth - sums.damping) / track.growth_information
+    change = max((track.growth + track.damping) ** 2 - DISAGREE**2 / track.growth_information, 0.0)
+    change /= 1 + track.usual_pace / MOVING**2  # a resonator that lags a move reads as damped
+    fading = 1 / DAMPING_CYCLES + change * track.damping_information / GROWTH_CYCLES
+    lasting = track.damping_information / (1 + cycles * fading)
+    track.damping_information = lasting + sums.information
+    track.damping = min((lasting * track.damping + sums.damping) / track.damping_information, 0.3)
 
 
 @compiled

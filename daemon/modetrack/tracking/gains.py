@@ -38,6 +38,7 @@ CLOCK = np.dtype(
         ("seen", float),  # samples
         ("stale", float),  # at 1, the gain is refreshed
         ("level", np.int64),
+        ("orders", np.int64),  # of a shaft, among the inputs
         ("rate_hz", float),
         ("emphasis", float),  # the share of the sample before that is taken off each
     ]
@@ -55,7 +56,7 @@ class Filter(NamedTuple):
     scatter: Floats  # and of the innovations, as seen
     shape_steps: Complexes  # (own track, component and state), since the gain was refreshed
     input_inverse: Floats  # of the moment of the inputs' lags
-    input_weights: Complexes  # (2 own track, input lag): on its correction, and on its state
+    input_weights: Complexes  # (component and then own track, input): on innovations and states
 
 
 @compiled

@@ -201,6 +201,7 @@ class Identifier:
         recent = np.arange(count - min(self.age, REFILLED), count) % KEPT
         present = self.subspace if count > 2 * FIRST_LONG else None
         samples = self._cascade.samples[self.level][recent]
+        samples[:, self._cascade.measured :] = 0
         chosen = choose_subspace(samples, made_up[recent], self._responses, present)
         if chosen and chosen is not self.subspace:
             if self._long and self._long.count > REFILLED:

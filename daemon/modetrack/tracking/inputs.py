@@ -1,4 +1,7 @@
-"""Take what measured inputs explain out of a resonator's state and corrections."""
+"""Take what forces and a shaft's orders explain out of a filter's innovations and states."""
+
+import cmath
+import math
 
 from modetrack.compiled import compiled
 from modetrack.modal.poles import Complexes
@@ -7,29 +10,51 @@ from modetrack_sources.block import Floats
 
 SAMPLES = 150.0  # the fit's memory, short enough for a sweep
 LEFT_BY_TONE, LEFT_BY_NOISE = 0.25, 0.005  # of the power that inputs explain
+UNKNOWN = 1e4  # the variance of a weight that no input has shown
+ORDERS = 12  # of a shaft
+FAINT = 0.02  # of its phasor, once the shaft has stopped or turns too fast for a level
+AUDIBLE = 1.2 * math.pi  # the halving filter lets no higher angle through
 TONAL, TONE_SAMPLES = 0.05, 50
 
 
 @compiled
-def take_inputs(
-    series: Floats, t: int, size: int, inputs: Floats, inverse: Floats, gain: Floats
-) -> None:
-    """Recursive least squares on the inputs' lags. An unexcited direction does not wind up."""
-    count, total, keep = len(inputs), 1.0, 1 - 1 / SAMPLES
-    for n in range(count):
+def read_inputs(series: Floats, t: int, size: int, orders: int, inputs: Floats) -> None:
+    """The forces' lags, and then the cosine and sine of each of the shaft's `orders`.
+
+    The columns of `series` are `size` components, the forces, and with orders the shaft's phasor.
+    """
+    lags = len(inputs) - 2 * orders
+    for n in range(lags):
         inputs[n] = series[t - n % FORCE_LAGS, size + n // FORCE_LAGS]
+    if orders:
+        now, before = (
+            complex(series[t, -2], series[t, -1]),
+            complex(series[t - 1, -2], series[t - 1, -1]),
+        )
+        step, wave = abs(cmath.phase(now * before.conjugate())), 1 + 0j
+        for k in range(orders):
+            wave *= now / abs(now) if abs(now) > FAINT and (k + 1) * step < AUDIBLE else 0.0
+            inputs[lags + 2 * k], inputs[lags + 2 * k + 1] = wave.real, wave.imag
+
+
+@compiled
+def fit_inputs(inputs: Floats, inverse: Floats, gain: Floats) -> None:
+    """Recursive least squares. An input that is silent forgets nothing, so it does not wind up."""
+    count, total = len(inputs), 1.0
     for n in range(count):
         gain[n] = 0.0
         for j in range(count):
             gain[n] += inverse[n, j] * inputs[j]
         total += gain[n] * inputs[n]
-    trace = 0.0
-    for n in range(count):
-        trace += inverse[n, n]
-    growth = 1 / keep if trace < 1e6 else 1.0
+    growth = (1 - 1 / SAMPLES) ** -0.5
     for n in range(count):
         for j in range(n + 1):
-            inverse[n, j] = inverse[j, n] = growth * (inverse[n, j] - gain[n] * gain[j] / total)
+            inverse[n, j] = inverse[j, n] = inverse[n, j] - gain[n] * gain[j] / total
+    for n in range(count):
+        if inverse[n, n] < UNKNOWN:
+            for j in range(count):
+                inverse[n, j] *= growth
+                inverse[j, n] *= growth
     for n in range(count):
         gain[n] /= total
     gain[count] = total**-0.5

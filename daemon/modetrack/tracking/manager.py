@@ -8,6 +8,7 @@ from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
 from modetrack.tracking.character import (
+    has_served,
     is_audible,
     is_lively,
     is_plain,
@@ -30,7 +31,7 @@ ADRIFT = 0.06  # the deviation at which a held value is of no use
 FAR = 0.35  # in ln f; no mode moves so far at once
 MOVED = 3.0  # widths of its peak
 MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
-COAST_CYCLES = 250  # of the slowest mode; one that was heard for long may coast 8 times as far
+COAST_CYCLES = 62, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
 YOUNG_LEVEL = 64  # samples; until then the next finer level finds its modes for it
 
 Notify = Callable[[str, Track], None]
@@ -94,6 +95,10 @@ class Manager:
         """Take in the poles of one search."""
         matched = self.match(level, poles)
         if poles and poles[0].long:
+            if self._paths():  # the window has mixed several structures, which gives chance poles
+                known = [pole for track, pole in matched.items() if track.identity]
+                for pole in (pole for pole in poles if pole not in known):
+                    pole.vouched = pole.driven = False
             self._anchor(level, matched)
         coarser, new = self._identifiers.get(level + 1), []
         lowest = MOVE_DOWN / 2.2 if coarser and coarser.age > YOUNG_LEVEL else 0.0
@@ -113,10 +118,10 @@ class Manager:
 
     def review(self) -> None:
         self.demodulators.share()
-        coast = COAST_CYCLES * self.slowest_period()
+        slowest = self.slowest_period()
         for track in list(self.tracks):
             if track in self.tracks:
-                self._judge(track, coast)
+                self._judge(track, slowest)
         for (a, first), (b, second) in combinations([(t, estimate_of(t)) for t in self.tracks], 2):
             if are_twins(first, second, self._scale(a.level)) and {a, b} <= {*self.tracks}:
                 self.end(min((b, a), key=lambda t: (t.role is not Role.TRIAL, not t.held)))
@@ -135,12 +140,15 @@ class Manager:
     def _is_trace(self, level: int, pole: Pole) -> bool:
         """A long window splits a mode that moved into poles along its path."""
         ours = Estimate(pole.value, pole.value, abs(pole.damping), pole.shape)
-        paths = [
+        return any(sameness(ours, path, self._scale(level)) > 0 for path in self._paths())
+
+    def _paths(self) -> list[Estimate]:
+        """Of the modes that have moved by much more than their width in the present stretch."""
+        paths = (
             estimate_of(mode, min(mode.ledger.low, mode.value), max(mode.ledger.high, mode.value))
             for mode in self.modes
-        ]
-        moved = (path for path in paths if path.high - path.low > MOVED * path.width)
-        return any(sameness(ours, path, self._scale(level)) > 0 for path in moved)
+        )
+        return [path for path in paths if path.high - path.low > MOVED * path.width]
 
     def _try(self, level: int, poles: list[Pole]) -> None:
         """Follow poles through the samples that they came from, and keep those that ring there.
@@ -203,9 +211,10 @@ class Manager:
         assert subspace
         return subspace.scale
 
-    def _judge(self, track: Track, coast: float) -> None:
+    def _judge(self, track: Track, slowest: float) -> None:
         state, levels = track.state, self._levels
-        patience = min(max(coast, 2 * (state["sure_at"] - track.born)), 8 * coast)
+        least, most = (cycles * slowest for cycles in COAST_CYCLES)
+        patience = min(max(least, 2 * (state["sure_at"] - track.born)), most)
         patience += levels.period(track.value) / (math.pi * max(track.damping, 1e-3))  # a fade
         silent = track.identity and self._cascade.count - state["sure_at"] > patience
         angle, level = levels.angle(track.level, track.value), track.level
@@ -273,7 +282,8 @@ class Manager:
         }
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
-            if track.rough and not track.shown and self._identities.is_near(track.value):
+            vague = track.rough and not track.shown and self._identities.is_near(track.value)
+            if vague or not has_served(track, self._levels.period(track.value)):
                 return
             identity = self._identities.new()
         elif identity in holders:

@@ -39,7 +39,7 @@ def listen(
     steady = max(young, 1 / VARIANCE_SAMPLES)
     loop.noise += steady * (correction.real**2 + correction.imag**2 - loop.noise)
     loop.sensitivity = loop.memory * track.turn * loop.sensitivity + band * state
-    white = whiten(loop, correction, track.turn)
+    white = whiten(track, correction)
     squared = white.real**2 + white.imag**2
     if alone:  # with several, a neighbour's or a new tone's leak would pass for it too
         squared *= _incoherent_share(loop, white, squared)

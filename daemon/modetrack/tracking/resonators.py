@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from modetrack.compiled import compiled
 from modetrack.tracking.filtering import SURE, conclude, is_ripe, value_at
 from modetrack.tracking.gains import Filter, refresh
-from modetrack.tracking.inputs import left_over, less_inputs, take_inputs
+from modetrack.tracking.inputs import fit_inputs, left_over, less_inputs, read_inputs
 from modetrack.tracking.readings import HEARD, LEAST_DAMPING, listen
 from modetrack.tracking.state import FORCE_LAGS
 from modetrack_sources.block import Floats
@@ -53,6 +53,7 @@ def demodulate(
     step, leader = 1 << clock.level, leaders[0]
     scale = 2 * math.pi * step / clock.rate_hz
     state, innovation, correction = np.empty(states), np.empty(size), np.empty(states)
+    unforced, forced = np.empty(size), np.empty(states)
     inputs = np.empty(len(kalman.input_inverse))
     input_gain, told = np.zeros(len(inputs) + 1), 0
     for t in range(FORCE_LAGS, len(series) + 1):
@@ -78,19 +79,26 @@ def demodulate(
                 for n in range(states):
                     left -= observe[j, n] * state[n]
                 innovation[j] = left
-            _weigh(kalman, innovation)
+                unforced[j] = left
+            if len(inputs):
+                read_inputs(series, t, size, clock.orders, inputs)
+                fit_inputs(inputs, kalman.input_inverse, input_gain)
+                for j in range(size):
+                    weights = kalman.input_weights[j]
+                    unforced[j] = less_inputs(innovation[j] + 0j, inputs, input_gain, weights).real
+            _weigh(kalman, unforced)
             if clock.stale >= 1:
                 refresh(kalman, tracks, active)
             for n in range(states):
-                total = 0.0
+                total = part = 0.0
                 for j in range(size):
                     total += gain[n, j] * innovation[j]
-                correction[n] = total
-            if len(inputs):
-                take_inputs(series, t, size, inputs, kalman.input_inverse, input_gain)
+                    part += gain[n, j] * unforced[j]
+                forced[n], correction[n] = total - part, part
             for m in range(len(resonators)):
                 resonator = resonators[m]
                 resonator.state += complex(correction[2 * m], correction[2 * m + 1])
+                resonator.state += complex(forced[2 * m], forced[2 * m + 1])
                 power = resonator.state.real**2 + resonator.state.imag**2 + resonator.error
                 fading = max(resonator.angle / (2 * math.pi * POWER_CYCLES), 1 / (clock.seen + 2))
                 resonator.power += fading * (power - resonator.power)
@@ -107,20 +115,22 @@ def demodulate(
                     complex(state[2 * m], state[2 * m + 1]),
                     complex(correction[2 * m], correction[2 * m + 1]),
                 )
+                loop, driven = track.loop, 0.0
+                if len(inputs):
+                    rung = own
+                    own = less_inputs(own, inputs, input_gain, kalman.input_weights[size + m])
+                    pushed = complex(forced[2 * m], forced[2 * m + 1])
+                    driven = left_over(
+                        loop, inputs[: len(inputs) - 2 * clock.orders], pushed, rung - own
+                    )
                 for j in range(size):
-                    kalman.shape_steps[m, j] += innovation[j] * own.conjugate()
+                    kalman.shape_steps[m, j] += unforced[j] * own.conjugate()
                 for n in range(states):
                     kalman.shape_steps[m, size + n] += correction[n] * own.conjugate()
                 kalman.shape_steps[m, size + states] += complex(own.real**2 + own.imag**2, 1.0)
                 track.amplitude = track.amplitude_gain * math.sqrt(resonator.power)
-                loop, driven = track.loop, 0.0
                 if track.snr < SURE and loop.memory < WIDE:  # it has rung down into the noise
                     resonator.power = min(resonator.power, 2 * resonator.lately)
-                if len(inputs):
-                    whole, rung = change, own
-                    change = less_inputs(change, inputs, input_gain, kalman.input_weights[2 * m])
-                    own = less_inputs(own, inputs, input_gain, kalman.input_weights[2 * m + 1])
-                    driven = left_over(loop, inputs, whole - change, rung - own)
                 loop.tuned += (1 - loop.memory) * (track.now - loop.tuned)
                 listen(track, own, change, resonator.angle, driven, size == 1)
             else:

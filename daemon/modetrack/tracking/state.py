@@ -10,7 +10,7 @@ import numpy as np
 from modetrack.tracking.imm import BANK
 
 COLOUR_LAGS, FORCE_LAGS = 4, 6
-COLOURS = COLOUR_LAGS + 1  # the last is the corrections' sum over the resonator's memory
+COLOURS = COLOUR_LAGS + 2  # the last are the corrections' sums near the pole and near zero
 KEPT_READINGS = 1024
 UNLED = 1e10  # in place of the leader's value
 

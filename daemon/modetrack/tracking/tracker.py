@@ -10,6 +10,7 @@ import math
 import numpy as np
 
 from modetrack.conditioning.cascade import Cascade
+from modetrack.conditioning.rotor import Shaft
 from modetrack.modal.poles import undamped
 from modetrack.results import Event, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
@@ -51,7 +52,7 @@ class Tracker:
         self._results: list[Result | Reading] = []
         self._first: int | None = None  # the stream's position of the cascade's first sample
         self._origin_s = self._earlier_s = 0.0  # the latter was recorded before that sample
-        self._slowdown = 1
+        self._slowdown, self._shaft = 1, Shaft(layout) if layout.rpm else None
         self._start_afresh()
 
     @np.errstate(all="ignore")  # a leap of many decades overflows, which ends the tracks
@@ -62,8 +63,9 @@ class Tracker:
         if self._first is None:
             self._first = segment.start
         self._origin_s, self._slowdown = segment.origin_s, slowdown
-        forced = self._layout.forces
-        self._take(np.hstack([segment.responses, segment.forces]) if forced else segment.responses)
+        inputs = [segment.forces] if self._layout.forces else []
+        inputs += [self._shaft.phasors(segment)] if self._shaft else []
+        self._take(np.hstack([segment.responses, *inputs]) if inputs else segment.responses)
         results, self._results = self._results, []
         return results
 
@@ -115,7 +117,10 @@ class Tracker:
             rate_hz, self._settings.band_hz or (0.0, math.inf), pins.level
         )
         self._cascade = cascade = Cascade(
-            levels.used.stop, responses + len(self._layout.forces), responses
+            levels.used.stop,
+            responses + len(self._layout.forces),
+            responses,
+            shaft=bool(self._shaft),
         )
         self._identifiers = {
             level: Identifier(cascade, level, rate_hz, responses, pins, self._close)
