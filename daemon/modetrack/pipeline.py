@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from modetrack.alarms import Alarms
+from modetrack.alarms.shaking import Shaking
 from modetrack.conditioning.columns import Columns
 from modetrack.conditioning.continuity import Admitted, Continuity, Stretch, without_first
 from modetrack.conditioning.health import SensorHealth
@@ -236,7 +237,7 @@ class _Stages:
     ) -> None:
         self.layout, self.own_layout = layout, own_layout  # the latter lacks the station's channels
         self.station: Station | None = None
-        self.health = SensorHealth(layout)
+        self.health, self._shaking = SensorHealth(layout), Shaking(layout)
         self.tracker = memory.resume("tracker", lambda: Tracker(layout, settings))
         self.monitor = memory.resume("monitor", lambda: PredictionMonitor(layout, settings, model))
         self.alarms = memory.resume("alarms", lambda: Alarms(layout, settings))
@@ -297,6 +298,7 @@ class _Stages:
 
     def finish(self) -> list[Result]:
         owed = [*self.tracker.finish(), *self.monitor.finish(), *self._spans.finish()]
+        owed += self._shaking.finish()
         return self._judge(None, owed) + self._take_bursts(self._bursts.finish())
 
     def _take_bursts(self, bursts: list[Burst]) -> list[Result]:
@@ -309,6 +311,7 @@ class _Stages:
         segment, faults = self.health.process(segment)
         tracks = with_speed(self.tracker.process(segment, slowdown), segment, self.layout)
         self._spans.add(segment, tracks)
+        tracks += self._shaking.process(segment, tracks)
         return self._judge(segment, [*ended, *faults, *tracks, *self.monitor.process(segment)])
 
     def _judge(self, segment: Segment | None, results: list[Result | Reading]) -> list[Result]:

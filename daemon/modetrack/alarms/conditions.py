@@ -51,8 +51,7 @@ class Conditions:
             kind = "unfamiliar_input"
             detail = (
                 f"the input is unlike the predictor's training data (novelty {novelty:.2f}), "
-                f"so errors {'and frequencies ' * bool(self._forces)}are not judged; "
-                "train on such input too, or relearn"
+                "so errors are not judged; train on such input too, or relearn"
             )
         return [Event(errors.time_s, errors.issued_s, kind, detail)]
 
@@ -70,12 +69,14 @@ class Conditions:
         return events
 
     def trust_modes(self, now_s: float, cell_s: float) -> bool:
-        if self._forces and self._novel:
-            return False  # a real structure's frequencies depend on how hard it is driven
         settling_s = SETTLING_CELLS * cell_s
         # A sensor that keeps failing and recovering must not silence the charts for good.
         flapping = self._sensors_changed_s - self._sensors_changed_before_s < 2 * settling_s
         return flapping or not 0 <= now_s - self._sensors_changed_s < settling_s
+
+    @property
+    def has_all_sensors(self) -> bool:
+        return not self._faulty
 
     def trust_error(self, channel: str) -> bool:
         return not (self._novel or channel in self._faulty or self._faulty & self._forces)
@@ -85,6 +86,8 @@ class Conditions:
         text = ""
         if out := sorted(self._faulty | self.context.overdue):
             text += f"; measured without {', '.join(out)}"
+        if self._forces and self._novel:  # real structures soften as they shake
+            text += "; the input is unlike that of healthy times"
         if self._unfamiliar_context.on:
             text += "; the context is far outside the baseline's range"
         return text

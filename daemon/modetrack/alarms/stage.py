@@ -25,6 +25,7 @@ NEW_CONDITIONS = (
     "the conditions are new, so limits are wider until they are learned",
 )
 KNOWN_CONDITIONS = "familiar_context", "the conditions are familiar"
+ROLL_S = 4.0  # between looks for a vanished mode
 MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotten; never an alarm
 
 
@@ -40,7 +41,7 @@ class Alarms:
             for channel in layout.responses
         }
         self._tracked: dict[int, Mode] = {}  # the newest live values
-        self._errors_s = self._context_s = -inf
+        self._errors_s = self._context_s = self._roll_s = -inf
         self._errors_step_s = inf
         self._context_unread = list(range(len(layout.context)))
         self._annotates = bool(settings.modes or layout.context)
@@ -70,6 +71,8 @@ class Alarms:
                 if result.kind == "live":
                     self._note_live(result)
                 passed.append(self._annotate(result) if self._annotates else result)
+                if result.kind == "live":
+                    passed += self._call_roll(result)
                 continue
             if isinstance(result, Reading):
                 passed += self._watch_reading(result)
@@ -201,6 +204,21 @@ class Alarms:
         before, self._tracked = self._tracked, {mode.mode: mode for mode in live.modes}
         if before.keys() != self._tracked.keys():
             self._admit(live)
+
+    def _call_roll(self, live: Modes) -> list[Event]:
+        """A mode can be missed only while at least half of the other known ones are heard."""
+        if 0 <= (seconds := live.issued_s - self._roll_s) < ROLL_S:
+            return []
+        self._roll_s = live.issued_s
+        known = {m for m, watch in self._modes.items() if watch.baseline.reference}
+        heard = {mode.mode for mode in live.modes if not mode.held}
+        if not heard or 2 * len(heard & known) < len(known & self._tracked.keys()) - 1:
+            return []
+        return [
+            event
+            for watch in self._modes.values()
+            for event in watch.attend(abs(seconds), live, known, self._conditions)
+        ]
 
     def _watch_reading(self, reading: Reading) -> list[Event]:
         now_s, conditions, events = reading.issued_s, self._conditions, []

@@ -2,17 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections import deque
+from dataclasses import astuple, replace
 from math import exp, hypot, inf, isnan, log, nan
 
 import numpy as np
 
 from modetrack.alarms import wording
+from modetrack.alarms.absence import Absence
 from modetrack.alarms.baseline import (
     CONTEXT,
     FEWEST_WINDOWS,
     GUESS,
     LEVEL,
-    NOISE,
     SECONDS,
     VALUE,
     Baseline,
@@ -24,7 +25,7 @@ from modetrack.alarms.conditions import Conditions
 from modetrack.alarms.latch import RAISE_AFTER, Latch
 from modetrack.alarms.seasons import DEFAULT_S, Change
 from modetrack.alarms.shapes import ShapeWatch
-from modetrack.results import ChannelError, Event, Mode
+from modetrack.results import ChannelError, Event, Mode, Modes
 from modetrack.settings import NamedMode
 from modetrack.stage import Checkpoint, Reading
 from modetrack_sources.block import Floats
@@ -41,6 +42,7 @@ ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a b
 ERROR_MEDIAN = 5  # windows; a spike in the samples spoils one or two
 FAR_CONTEXT = 4.0  # standard deviations; a daily swing spans 1.4
 NEWS = 0.002, 0.1  # in ln f, and as a share: how far a size moves before the alarm says so
+SAME_PLACE = 0.025  # as a share of the frequency
 LARGEST_EFFECT = 0.5  # in ln f; no weather does more, so the reading is wrong
 
 # With no `baseline_s`, a chart starts after FIRST_S and FIRST_CELLS, and learns for a whole day.
@@ -193,23 +195,47 @@ class ModeWatch(Watch):
         self.compensation: float | None = None  # times the frequency, gives the compensated one
         self.far_context = False
         self.on_trend = False  # whether the trend's chart has it out of control
-        self.shapes = ShapeWatch()
+        self.shapes, self.absence = ShapeWatch(), Absence()
         self._told, self._onset_s = nan, nan  # the size that the alarm states, and since when
-        self._since_alarm, self._shape_s = [0.0, 0.0], -inf  # a weight, and a weighted sum
+        self._shape_s = -inf
 
     @property
     def is_held_up(self) -> bool:
-        return super().is_held_up or self.on_trend
+        return super().is_held_up or self.on_trend or self.absence.is_vanished
 
     def checkpoint(self) -> Checkpoint:
         own = np.array([self.on_trend, self._told, self._onset_s, self._row_s])
-        return super().checkpoint() | {"change": own}
+        return super().checkpoint() | {"change": own, "absence": np.array(astuple(self.absence))}
 
     def restore(self, saved: Checkpoint) -> None:
         super().restore(saved)
         if "change" in saved:
             on_trend, self._told, self._onset_s, self._row_s = saved["change"].tolist()
             self.on_trend = bool(on_trend)
+        if "absence" in saved:
+            *figures, is_vanished = saved["absence"].tolist()
+            self.absence = replace(Absence(*figures), is_vanished=bool(is_vanished))
+
+    def attend(
+        self, seconds: float, live: Modes, known: set[int], conditions: Conditions
+    ) -> list[Event]:
+        """Other modes are heard. A newcomer where this one was is itself under another identity."""
+        heard = [mode for mode in live.modes if not mode.held]
+        newcomers = [mode for mode in heard if mode.mode not in known and mode.mode != self.mode]
+        absence, hz, was_vanished = self.absence, self._live.frequency_hz, self.absence.is_vanished
+        own = [mode for mode in heard if mode.mode == self.mode]
+        own += [mode for mode in newcomers if abs(mode.frequency_hz / hz - 1) < SAME_PLACE]
+        if own or conditions.has_all_sensors:
+            share = sum(m.amplitude for m in own) / (sum(m.amplitude for m in heard) + 1e-300)
+            absence.add(seconds, hz, share, judged=bool(self.baseline.reference))
+        if absence.is_vanished and not was_vanished:
+            detail = f"is no longer found at {hz:.4g} Hz although other modes are, "
+            detail += wording.before(absence.present_s)
+            detail += "".join(
+                f"; mode {m.mode} is new at {m.frequency_hz:.4g} Hz" for m in newcomers
+            )
+            return self._raise(live.issued_s, detail, conditions)
+        return self.clear(live.issued_s, "is found again") if was_vanished else []
 
     def take_stretch(
         self, mode: Mode, seconds: float, now_s: float, conditions: Conditions
@@ -242,19 +268,19 @@ class ModeWatch(Watch):
         self.alarm = detail + conditions.caveat()
         return [self.event(now_s, "alarm_updated", self.alarm)]
 
-    def _follow_alarm(self, row: Floats, now_s: float, conditions: Conditions) -> list[Event]:
-        """The size that raised an alarm is rough. The cells since then tell it better."""
-        reference, sums = self.baseline.reference, self._since_alarm
-        if not (reference and self.chart.out_of_control):
-            sums[:] = 0.0, 0.0
+    def _follow_alarm(self, now_s: float, conditions: Conditions) -> list[Event]:
+        """The size that raised an alarm is rough. The live value tells the present one."""
+        reference, live = self.baseline.reference, self._live
+        if not (reference and self.chart.out_of_control) or live.held:
             return []
-        keep = exp(-row[SECONDS] / LEVEL_S)
-        sums[0] = keep * sums[0] + 1 / row[NOISE]
-        sums[1] = keep * sums[1] + row @ reference.residual / row[NOISE]
-        size, sigma = sums[1] / sums[0], sums[0] ** -0.5
-        if sigma > abs(size) / 12 or not _is_news(size, self._told, 1.5 * sigma):
+        size, sigma = self._live_size(reference), live.frequency_std_hz / live.frequency_hz
+        if not _is_news(size, self._told, 2 * sigma) or size / self._told < 0:
             return []
         return self._update(now_s, self._describe(size, reference, self.alarm_s), conditions)
+
+    def _live_size(self, reference: Reference) -> float:
+        compensated_hz = self._live.frequency_hz * (self.compensation or 1)
+        return log(compensated_hz / self._healthy_hz(reference))
 
     @property
     def subject(self) -> str:
@@ -278,7 +304,7 @@ class ModeWatch(Watch):
         if sound:
             row = self._row(reading, conditions)
             if conditions.trust_modes(now_s, reading.seconds):
-                events += self._follow_alarm(row, now_s, conditions)
+                events += self._follow_alarm(now_s, conditions)
                 events += self._chart(row, reading.seconds, now_s, conditions)
             if not 0 <= now_s - self._shape_s < SHAPE_CELLS * reading.seconds:
                 learn = not self.alarm and (
@@ -350,9 +376,8 @@ class ModeWatch(Watch):
         return f"{text}, with no effect of the context seen" if self._columns > VALUE + 1 else text
 
     def _describe_shift(self, shift: Shift, reference: Reference, now_s: float) -> str:
-        healthy_hz, size, live = self._healthy_hz(reference), shift.size, self._live
+        size, so_far, live = shift.size, self._live_size(reference), self._live
         # A large step raises its alarm from a mean that still holds cells from before it.
-        so_far = log(live.frequency_hz * (self.compensation or 1) / healthy_hz)
         if so_far / size > 1 and abs(so_far - size) > 2 * live.frequency_std_hz / live.frequency_hz:
             size = so_far
         self._onset_s = now_s - shift.duration_s

@@ -1,6 +1,5 @@
 """Read a recording through, and describe it."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -63,7 +62,7 @@ def describe(recording: Recording, settings: StreamSettings) -> dict[str, Any]:
     layout = assign_roles(rate_hz, names, recording.units, settings)
     moving = (*layout.responses, *layout.forces)  # a temperature may rightly stand still
     columns = [names.index(name) for name in moving]
-    health, statistics = SensorHealth(replace(layout, responses=moving)), _Statistics(len(names))
+    health, statistics = SensorHealth(layout), _Statistics(len(names))
     faults: dict[str, dict[str, float]] = {name: {} for name in names}
     gaps, gap_count, samples, end = [], 0, 0, 0
     end_s, block_hz = 0.0, rate_hz
@@ -77,8 +76,8 @@ def describe(recording: Recording, settings: StreamSettings) -> dict[str, Any]:
             block_hz = block.rate_hz
             samples, end = samples + len(block.samples), block.index + len(block.samples)
             statistics.add(block.samples)
-            none = block.samples[:, :0]
-            segment = Segment(block.index, 0.0, block.samples[:, columns], none, none)
+            by_role = np.split(block.samples[:, columns], [len(layout.responses)], axis=1)
+            segment = Segment(block.index, 0.0, by_role[0], by_role[1], block.samples[:, :0])
             for event in health.process(segment)[1]:
                 if event.kind == "sensor_fault" and event.channel:
                     faults[event.channel].setdefault(event.detail.split(":")[0], event.time_s)

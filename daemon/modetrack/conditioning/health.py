@@ -43,48 +43,54 @@ class SensorHealth:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
         self._patience = max(PATIENCE_SAMPLES, round(PATIENCE_S * layout.rate_hz))
-        self._state = np.zeros((len(layout.responses), SOUND + LAGS))
+        self._channels, self._responses = layout.responses + layout.forces, len(layout.responses)
+        self._state = np.zeros((len(self._channels), SOUND + LAGS))
         self._state[:, HIGH], self._state[:, LOW] = -np.inf, np.inf
 
     @property
     def all_faulty(self) -> bool:
-        return bool(self._state[0, FAULT] and self._state[:, FAULT].all())
+        return bool(self._state[0, FAULT] and self._state[: self._responses, FAULT].all())
 
     def process(self, segment: Segment) -> tuple[Segment, list[Event]]:
-        """Return the segment with NaN for faulty responses, and an event for each change."""
-        responses = np.array(segment.responses, dtype=float, order="C")
-        changes = np.empty(responses.shape, np.int8)
+        """Return the segment with NaN for faulty values, and an event for each change."""
+        samples = np.concatenate([segment.responses, segment.forces], axis=1, dtype=float)
+        samples, changes = np.ascontiguousarray(samples), np.empty(samples.shape, np.int8)
         events = []
-        if _screen(responses, self._state, self._patience, changes):
+        if _screen(samples, self._responses, self._state, self._patience, changes):
             for row, column in np.argwhere(changes >= 0).tolist():
                 time_s = segment.origin_s + (segment.start + row) / self._layout.rate_hz
-                fault, channel = int(changes[row, column]), self._layout.responses[column]
+                fault, channel = int(changes[row, column]), self._channels[column]
                 kind = "sensor_fault" if fault else "sensor_recovered"
                 detail = DETAILS.get(fault, "it works again")
                 events.append(Event(time_s, time_s, kind, detail, channel=channel))
-        forces = segment.forces
-        if forces.size:
-            forces = np.where(np.abs(forces) < LARGEST, forces, np.nan)
+        responses, forces = samples[:, : self._responses], samples[:, self._responses :]
         return Segment(segment.start, segment.origin_s, responses, forces, segment.context), events
 
 
 @compiled
-def _screen(samples: Floats, state: Floats, patience: int, changes: NDArray[np.int8]) -> bool:
+def _screen(
+    samples: Floats, responses: int, state: Floats, patience: int, changes: NDArray[np.int8]
+) -> bool:
     """Blank faulty samples in place. `changes` gets the new condition where one begins, else -1."""
     changed = False
     for t in range(len(samples)):
         # The others' power in units of their usual: near 1, or high or low for all in a burst.
         total = 0.0
-        for c in range(len(state)):
+        for c in range(responses):
             if state[c, USUAL] > 0:
                 total += state[c, POWER] / state[c, USUAL]
         for c in range(len(state)):
             s = state[c]
             fault = _observe(samples[t, c], s, patience)
-            others = 1.0
-            if len(state) > 1 and s[USUAL] > 0 and s[SEEN] > YOUTH * patience and not fault:
+            others, is_force = 1.0, c >= responses
+            if (
+                (responses > 1 or is_force)
+                and s[USUAL] > 0
+                and s[SEEN] > YOUTH * patience
+                and not fault
+            ):
                 own = s[POWER] / s[USUAL]
-                others = (total - own) / (len(state) - 1)
+                others = total / responses if is_force else (total - own) / (responses - 1)
                 if own < FADED_POWER * min(others, 1.0) and others > 0.1:
                     fault = FADED
             if fault == FADED and s[FAULT] == FADED:
@@ -115,7 +121,8 @@ def _screen(samples: Floats, state: Floats, patience: int, changes: NDArray[np.i
             unlikely = s[RUN] >= 4 and s[RUN] * math.log(s[REPEATS] + 1 / (s[SEEN] + 1)) < CHANCE
             # A flat channel is heard as soon as it moves: it may have been a silence before a blow.
             lasting = s[FAULT] == CLIPPED or s[FAULT] == FADED
-            if fault or lasting or s[ABSENT] or (unlikely and s[REPEATS] < COARSE_REPEATS):
+            flat = fault or (unlikely and s[REPEATS] < COARSE_REPEATS)
+            if lasting or s[ABSENT] or (flat and not is_force):  # a force may truly be nil
                 samples[t, c] = np.nan
     return changed
 

@@ -87,7 +87,9 @@ def _follow_damping(track: State, cycles: float) -> None:
     track.growth_information = lasting + sums.information + 1e-9
     track.growth = (lasting * track.growth - sums.damping) / track.growth_information
     change = max((track.growth + track.damping) ** 2 - DISAGREE**2 / track.growth_information, 0.0)
-    change /= 1 + track.usual_pace / MOVING**2  # a resonator that lags a move reads as damped
+    change *= (track.usual_snr > SURE) / (
+        1 + track.usual_pace / MOVING**2
+    )  # a lag reads as damping
     fading = 1 / DAMPING_CYCLES + change * track.damping_information / GROWTH_CYCLES
     lasting = track.damping_information / (1 + cycles * fading)
     track.damping_information = lasting + sums.information

@@ -86,7 +86,7 @@ def demodulate(
                 for j in range(size):
                     weights = kalman.input_weights[j]
                     unforced[j] = less_inputs(innovation[j] + 0j, inputs, input_gain, weights).real
-            _weigh(kalman, unforced)
+            _weigh(kalman, innovation)
             if clock.stale >= 1:
                 refresh(kalman, tracks, active)
             for n in range(states):
