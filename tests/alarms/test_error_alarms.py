@@ -49,13 +49,14 @@ def test_unfamiliar_input_is_reported_as_that():
     assert told == ["unfamiliar_input", "familiar_input"]
 
 
-def test_a_mode_that_softens_under_an_unfamiliar_force_is_not_damage():
-    def outcome(novelty):
+def test_a_mode_that_softens_under_an_unfamiliar_force_raises_an_alarm_that_says_so():
+    def details(novelty):
         errors = scored(lambda t: 1.0, 700, novelty=during(400, 520, novelty, 0.5))
         results = with_events(errors + tracked(during(400, 500, 3.8, 4.0), 700))
-        return kinds(feed(stage(baseline_s=300, forces=("force",)), results), "alarm")
+        raised = events(feed(stage(baseline_s=300, forces=("force",)), results), "alarm")
+        return ["the input is unlike" in alarm.detail for alarm in raised]
 
-    assert (outcome(0.5), outcome(2.0)) == (["alarm"], [])
+    assert (details(0.5), details(2.0)) == ([False], [True])
 
 
 def test_the_errors_of_a_faulty_sensor_or_force_are_not_judged():

@@ -14,6 +14,7 @@ from modetrack.alarms.baseline import (
     FEWEST_WINDOWS,
     GUESS,
     LEVEL,
+    NOISE,
     SECONDS,
     VALUE,
     Baseline,
@@ -42,6 +43,7 @@ ERROR_NOISE = 0.2**2  # of ln(error) in one cell, if cells were independent; a b
 ERROR_MEDIAN = 5  # windows; a spike in the samples spoils one or two
 FAR_CONTEXT = 4.0  # standard deviations; a daily swing spans 1.4
 NEWS = 0.002, 0.1  # in ln f, and as a share: how far a size moves before the alarm says so
+MOVED_ON = 4.0  # standard deviations between the live value and the mean since an alarm
 SAME_PLACE = 0.025  # as a share of the frequency
 LARGEST_EFFECT = 0.5  # in ln f; no weather does more, so the reading is wrong
 
@@ -197,7 +199,7 @@ class ModeWatch(Watch):
         self.on_trend = False  # whether the trend's chart has it out of control
         self.shapes, self.absence = ShapeWatch(), Absence()
         self._told, self._onset_s = nan, nan  # the size that the alarm states, and since when
-        self._shape_s = -inf
+        self._since_alarm, self._shape_s = [0.0, 0.0], -inf  # a weight, and a weighted sum
 
     @property
     def is_held_up(self) -> bool:
@@ -268,13 +270,20 @@ class ModeWatch(Watch):
         self.alarm = detail + conditions.caveat()
         return [self.event(now_s, "alarm_updated", self.alarm)]
 
-    def _follow_alarm(self, now_s: float, conditions: Conditions) -> list[Event]:
-        """The size that raised an alarm is rough. The live value tells the present one."""
-        reference, live = self.baseline.reference, self._live
-        if not (reference and self.chart.out_of_control) or live.held:
+    def _follow_alarm(self, row: Floats, now_s: float, conditions: Conditions) -> list[Event]:
+        """The size that raised an alarm is rough. The cells since the last move tell it better."""
+        reference, sums, live = self.baseline.reference, self._since_alarm, self._live
+        if not (reference and self.chart.out_of_control):
+            sums[:] = 0.0, 0.0
             return []
-        size, sigma = self._live_size(reference), live.frequency_std_hz / live.frequency_hz
-        if not _is_news(size, self._told, 2 * sigma) or size / self._told < 0:
+        doubt = MOVED_ON * hypot(live.frequency_std_hz / live.frequency_hz, (sums[0] or 1) ** -0.5)
+        has_moved = abs(sums[1] - sums[0] * self._live_size(reference)) > sums[0] * doubt
+        keep = 0.0 if has_moved else exp(-row[SECONDS] / LEVEL_S)
+        sums[0] = keep * sums[0] + 1 / row[NOISE]
+        sums[1] = keep * sums[1] + row @ reference.residual / row[NOISE]
+        size, sigma = sums[1] / sums[0], sums[0] ** -0.5
+        is_precise = sigma < max(abs(size) / 12, abs(size - self._told) / 4)
+        if not (is_precise and _is_news(size, self._told, 1.5 * sigma)):
             return []
         return self._update(now_s, self._describe(size, reference, self.alarm_s), conditions)
 
@@ -304,7 +313,7 @@ class ModeWatch(Watch):
         if sound:
             row = self._row(reading, conditions)
             if conditions.trust_modes(now_s, reading.seconds):
-                events += self._follow_alarm(now_s, conditions)
+                events += self._follow_alarm(row, now_s, conditions)
                 events += self._chart(row, reading.seconds, now_s, conditions)
             if not 0 <= now_s - self._shape_s < SHAPE_CELLS * reading.seconds:
                 learn = not self.alarm and (

@@ -7,7 +7,7 @@ from modetrack.tracking.track import Role, Track
 STEADY, LIVELY, STIRRED = 0.02, 0.04, 0.3
 TONE_CYCLES, YOUNG = 150, 100  # the latter in samples
 PROVEN_CYCLES = 600  # a mode that has lived so long is given three times as long to stir
-MATURE_CYCLES = 1200  # a mode that shows only after so long must first outlast a machine's whims
+MATURE_CYCLES, PROBATION_CYCLES, CROWDED = 1200, 300, 10  # the last multiplies the others
 DECAYING = 4.0  # standard deviations
 PLAIN_SNR, PLAIN_EVIDENCE = 15.0, 100.0
 SHADOW, SHADOW_SAMPLES = 2.0, 512  # the ratio of amplitudes, and the past that counts
@@ -37,13 +37,20 @@ def is_lively(track: Track, period: float) -> bool:
     return damped or swell > LIVELY * min(1 + cycles / 12, 4)
 
 
-def has_served(track: Track, period: float) -> bool:
-    """The longer a stream has shown no mode there, the longer a new one must behave like one."""
+def has_served(track: Track, period: float, known_since: float, *, crowded: bool) -> bool:
+    """The longer other modes have been known, the longer a new one must behave like one.
+
+    One that is `crowded` by a known mode is likelier that mode, seen through a changed sensor.
+    """
+    lateness = max(track.born - known_since, 0) / period / MATURE_CYCLES
+    age = (track.state["position"] - track.born) / period
+    if crowded and age < min(lateness / CROWDED, 1.0) ** 2 * CROWDED * PROBATION_CYCLES:
+        return False
     if track.driven or (rings_down(track) and not track.suspect):
         return True
-    share = min(track.born / period / MATURE_CYCLES, 1.0) ** 2
+    share = min(lateness, 1.0) ** 2
     swell, _, cycles = _swell(track, period)
-    return cycles > share * 2 * TONE_CYCLES and (swell > share * STIRRED or share < 0.1)
+    return cycles > share * PROBATION_CYCLES and (swell > share * STIRRED or share < 0.1)
 
 
 def is_plain(track: Track) -> bool:

@@ -33,7 +33,8 @@ def whiten(track: Any, correction: complex) -> complex:
         white -= loop.taps[i] * row[i]
     memory = max(loop.memory, RECURSION / (1 + (doubt / CALM**2) ** 2))
     row[COLOUR_LAGS] = track.turn * (memory * row[COLOUR_LAGS] + (1 - memory) * correction)
-    row[COLOUR_LAGS + 1] += (1 - RECURSION) * (correction - row[COLOUR_LAGS + 1])
+    if loop.seen > 2 * PRIOR_SAMPLES:  # sooner, it would only add noise
+        row[COLOUR_LAGS + 1] += (1 - RECURSION) * (correction - row[COLOUR_LAGS + 1])
     for i in range(COLOUR_LAGS - 1, 0, -1):
         row[i] = row[i - 1]
     row[0] = correction

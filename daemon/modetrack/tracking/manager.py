@@ -50,6 +50,7 @@ class Manager:
         self.demodulators = Demodulators(cascade, levels, identifiers)
         self._cascade, self._levels, self._identifiers = cascade, levels, identifiers
         self._identities, self._notify = identities, notify
+        self._known_since = -math.inf if identities.memories else math.inf  # the first mode's birth
 
     @property
     def modes(self) -> list[Track]:
@@ -282,13 +283,17 @@ class Manager:
         }
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
-            vague = track.rough and not track.shown and self._identities.is_near(track.value)
-            if vague or not has_served(track, self._levels.period(track.value)):
+            near = self._identities.near(track.value, ours.width)
+            if not track.shown and track.rough and self._identities.near(track.value):
                 return
-            identity = self._identities.new()
+            period = self._levels.period(track.value)
+            if not has_served(track, period, self._known_since, crowded=any(m in holders for m in near)):
+                return
+            # Where a dormant mode was, a sensor has changed sooner than the structure.
+            identity = next((m for m in near if m not in holders), 0) or self._identities.new()
         elif identity in holders:
             self.end(holders[identity])
-        track.inherited = identity in ratios
+        track.inherited, self._known_since = identity in ratios, min(self._known_since, track.born)
         track.role, track.identity, track.state["vouched"] = Role.MODE, identity, True
         track.state["sure_at"] = self._cascade.count
         track.state["loop"]["swell_samples"] = 0  # a tone may have swelled as its filter settled

@@ -31,9 +31,9 @@ class Identities:
         self._next += 1
         return self._next - 1
 
-    def is_near(self, value: float) -> bool:
-        """Whether a known mode lies there, so that a rough shape is no ground for a new one."""
-        return any(abs(value - memory.value) < NEAR for memory in self.memories.values())
+    def near(self, value: float, reach: float = NEAR) -> list[int]:
+        """The known modes that lie there."""
+        return [m for m, memory in self.memories.items() if abs(value - memory.value) < reach]
 
     def remember(self, identity: int, memory: Memory) -> None:
         self.memories.pop(identity, None)
