@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class _Strong:
     peak: tuple[float, int] = 0.0, 0  # and its channel
     last_s: float = 0.0
     cells: int = 0
-    lowest: dict[int, tuple[Mode, float]] = field(default_factory=dict)
+    lowest: dict[tuple[str, int], tuple[Mode, float]] = field(default_factory=dict)  # by kind
+    settled_s: dict[int, float] = field(default_factory=dict)
 
 
 class Shaking:
@@ -44,15 +46,15 @@ class Shaking:
         self._now_s = 0.0
 
     def process(self, segment: Segment, tracks: list[Result | Reading]) -> list[Event]:
-        lives = deque(r for r in tracks if isinstance(r, Modes) and r.kind == "live")
+        told = deque(sorted((r for r in tracks if isinstance(r, Modes)), key=attrgetter("issued_s")))
         samples, stop, events = segment.responses, segment.start, []
         while len(samples):
             head, samples = np.split(samples, [self._size - self._filled])
             self._cell.append(head)
             self._filled, stop = self._filled + len(head), stop + len(head)
             self._now_s = segment.origin_s + (stop - 1) / self._layout.rate_hz
-            while lives and lives[0].time_s <= self._now_s + 0.5 / self._layout.rate_hz:
-                self._note(lives.popleft())
+            while told and told[0].issued_s <= self._now_s + 0.5 / self._layout.rate_hz:
+                self._note(told.popleft())
             if self._filled == self._size:
                 events += self._weigh(np.concatenate(self._cell))
                 self._cell, self._filled = [], 0
@@ -79,17 +81,21 @@ class Shaking:
             Event(strong.onset_s, self._now_s, "shaking", detail),
             *(
                 Event(strong.onset_s, self._now_s, "shaking", _course(strong, m, after), m)
-                for m in strong.before | strong.lowest
+                for m in sorted({*strong.before, *(mode for _, mode in strong.lowest)})
             ),
         ]
 
-    def _note(self, live: Modes) -> None:
-        self._live = live
-        for mode in live.modes if self._strong else ():
-            assert self._strong
-            lowest, _ = self._strong.lowest.get(mode.mode, (None, 0.0))
+    def _note(self, told: Modes) -> None:
+        if told.kind == "live":
+            self._live = told
+        if not (strong := self._strong) or told.time_s < strong.onset_s:
+            return
+        for mode in told.modes:
+            lowest, _ = strong.lowest.get((told.kind, mode.mode), (None, 0.0))
             if not mode.held and (not lowest or _at_most(mode) < _at_most(lowest)):
-                self._strong.lowest[mode.mode] = mode, live.time_s
+                strong.lowest[told.kind, mode.mode] = mode, told.time_s
+            if told.kind == "settled":
+                strong.settled_s[mode.mode] = told.time_s
 
     def _times(self, rms: Floats) -> float:
         ratios = rms[self._ordinary > 0] / self._ordinary[self._ordinary > 0]
@@ -117,7 +123,8 @@ class Shaking:
             strong.peak = max(strong.peak, (float(sizes.max()), int(sizes.argmax())))
             strong.rms, strong.last_s = np.fmax(strong.rms, rms), self._now_s
             strong.cells += 1
-        is_over = self._now_s - strong.last_s >= QUIET_S
+        is_knock = strong.cells < FEWEST_STRONG and not is_strong
+        is_over = is_knock or self._now_s - strong.last_s >= QUIET_S
         return self.finish() if is_over or self._now_s - strong.onset_s > LONGEST_S else []
 
 
@@ -133,8 +140,10 @@ def _course(strong: _Strong, identity: int, after: dict[int, Mode]) -> str:
         return f"{mode.frequency_hz:.4g} Hz{change}"
 
     parts = [f"was at {before.frequency_hz:.4g} Hz before" if before else "was not seen before"]
-    if identity in strong.lowest:
-        lowest, time_s = strong.lowest[identity]
+    # Live values overshoot, but the settled ones of a slow mode may not have come yet.
+    kind = "settled" if strong.settled_s.get(identity, -math.inf) >= strong.last_s else "live"
+    if (kind, identity) in strong.lowest:
+        lowest, time_s = strong.lowest[kind, identity]
         parts.append(f"at its lowest {value(lowest)}, {wording.span(time_s - strong.onset_s)} in")
     now = after.get(identity)
     parts.append(f"{value(now)} after" if now and not now.held else "not heard after")

@@ -46,7 +46,7 @@ def has_served(track: Track, period: float, known_since: float, *, crowded: bool
     age = (track.state["position"] - track.born) / period
     if crowded and age < min(lateness / CROWDED, 1.0) ** 2 * CROWDED * PROBATION_CYCLES:
         return False
-    if track.driven or (rings_down(track) and not track.suspect):
+    if rings_down(track) and not track.suspect:
         return True
     share = min(lateness, 1.0) ** 2
     swell, _, cycles = _swell(track, period)

@@ -15,6 +15,7 @@ from modetrack.tracking.state import COLOUR_LAGS, COLOURS
 
 SAMPLES = 1500.0  # the fit's memory
 PRIOR, PRIOR_SAMPLES = 40.0, 100.0  # samples' worth of white, and after how many it fades
+PRIORS = (*(1.0,) * (COLOURS - 1), 5.0, 0.0, 0.0)  # the notch needs more proof; the pole none
 RECURSION = 0.65  # the memory of those terms
 # In ln f, and for so many cycles of the usual slope. Beyond it, errors would pass for the slope.
 CALM, CALM_CYCLES = 0.01, 10.0
@@ -33,8 +34,7 @@ def whiten(track: Any, correction: complex) -> complex:
         white -= loop.taps[i] * row[i]
     memory = max(loop.memory, RECURSION / (1 + (doubt / CALM**2) ** 2))
     row[COLOUR_LAGS] = track.turn * (memory * row[COLOUR_LAGS] + (1 - memory) * correction)
-    if loop.seen > 2 * PRIOR_SAMPLES:  # sooner, it would only add noise
-        row[COLOUR_LAGS + 1] += (1 - RECURSION) * (correction - row[COLOUR_LAGS + 1])
+    row[COLOUR_LAGS + 1] += (1 - RECURSION) * (correction - row[COLOUR_LAGS + 1])
     for i in range(COLOUR_LAGS - 1, 0, -1):
         row[i] = row[i - 1]
     row[0] = correction
@@ -51,7 +51,7 @@ def fit_colour(loop: Any, turn: complex) -> None:
         for j in range(i + 1):
             work[i, j], work[j, i] = loop.moment[i, j], loop.moment[i, j].conjugate()
             loop.moment[i, j] *= keep
-        work[i, i] = work[i, i] * (1.001 + ridge * (i < COLOURS)) + 1e-100
+        work[i, i] = work[i, i] * (1.001 + ridge * PRIORS[i]) + 1e-100
     for pivot in range(size):  # Gauss-Jordan, by columns
         inverse = 1 / work[pivot, pivot].real
         for j in range(size):

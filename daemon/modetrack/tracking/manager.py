@@ -17,6 +17,7 @@ from modetrack.tracking.character import (
     rings_down,
 )
 from modetrack.tracking.demodulator import Demodulators
+from modetrack.tracking.filtering import CLEAR
 from modetrack.tracking.identifier import FIRST_LONG, MOST_DAMPING, Identifier, Pole
 from modetrack.tracking.levels import MOVE_DOWN, MOVE_UP, Levels
 from modetrack.tracking.memory import Identities, Memory
@@ -31,7 +32,7 @@ ADRIFT = 0.06  # the deviation at which a held value is of no use
 FAR = 0.35  # in ln f; no mode moves so far at once
 MOVED = 3.0  # widths of its peak
 MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
-COAST_CYCLES = 62, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
+COAST_CYCLES = 250, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
 YOUNG_LEVEL = 64  # samples; until then the next finer level finds its modes for it
 
 Notify = Callable[[str, Track], None]
@@ -96,7 +97,8 @@ class Manager:
         """Take in the poles of one search."""
         matched = self.match(level, poles)
         if poles and poles[0].long:
-            if self._paths():  # the window has mixed several structures, which gives chance poles
+            # A window that has mixed several structures gives chance poles.
+            if self._paths([mode for mode in self.modes if mode.state["usual_snr"] > CLEAR]):
                 known = [pole for track, pole in matched.items() if track.identity]
                 for pole in (pole for pole in poles if pole not in known):
                     pole.vouched = pole.driven = False
@@ -141,13 +143,13 @@ class Manager:
     def _is_trace(self, level: int, pole: Pole) -> bool:
         """A long window splits a mode that moved into poles along its path."""
         ours = Estimate(pole.value, pole.value, abs(pole.damping), pole.shape)
-        return any(sameness(ours, path, self._scale(level)) > 0 for path in self._paths())
+        return any(sameness(ours, path, self._scale(level)) > 0 for path in self._paths(self.modes))
 
-    def _paths(self) -> list[Estimate]:
+    def _paths(self, modes: list[Track]) -> list[Estimate]:
         """Of the modes that have moved by much more than their width in the present stretch."""
         paths = (
             estimate_of(mode, min(mode.ledger.low, mode.value), max(mode.ledger.high, mode.value))
-            for mode in self.modes
+            for mode in modes
         )
         return [path for path in paths if path.high - path.low > MOVED * path.width]
 
@@ -286,8 +288,9 @@ class Manager:
             near = self._identities.near(track.value, ours.width)
             if not track.shown and track.rough and self._identities.near(track.value):
                 return
-            period = self._levels.period(track.value)
-            if not has_served(track, period, self._known_since, crowded=any(m in holders for m in near)):
+            period, crowded = self._levels.period(track.value), any(m in holders for m in near)
+            swept = self._cascade.has_forces and not crowded  # a sweep shows modes one by one
+            if not (swept or has_served(track, period, self._known_since, crowded=crowded)):
                 return
             # Where a dormant mode was, a sensor has changed sooner than the structure.
             identity = next((m for m in near if m not in holders), 0) or self._identities.new()
