@@ -7,7 +7,7 @@ import pytest
 from scipy.signal import lfilter
 
 from modetrack import Pipeline
-from modetrack.results import Modes
+from modetrack.results import Errors, Modes
 from modetrack_sources.errors import InputError
 from modetrack_sources.simulated import ForcedStructure, ModalStructure
 from support import seeds
@@ -43,6 +43,11 @@ def test_a_shaft_s_orders_become_no_modes_and_drag_none_along():
     assert np.median(errors) < 0.004, errors  # twice the Cramer-Rao bound of the lower mode
     assert np.median([len(run.tracks(since_s=500)) for run in runs]) == 2
     assert np.median([len(run.events("alarm")) for run in runs]) == 0
+
+
+def test_a_rotor_of_unknown_speed_raises_no_alarm_on_the_prediction():
+    run = feed([tower(seeds(1)[0], 900)[:, :-1]], rate_hz=TOWER_RATE_HZ, baseline_s=450)
+    assert run.of(Errors) and not [event for event in run.events("alarm") if event.channel]
 
 
 def test_the_speed_may_come_now_and_then_and_in_any_blocks_and_goes_out_with_live_results():
@@ -139,15 +144,15 @@ def test_a_silence_of_all_modes_is_no_alarm():
     assert not [e for e in feed([samples], rate_hz=50, baseline_s=200).events("alarm") if e.mode]
 
 
-def test_a_damping_that_changes_is_followed():
+def test_a_damping_that_changes_under_a_measured_force_is_followed():
     late = []
     for seed in seeds(3):
-        parts = (
-            ModalStructure([5.0], damping_ratio=z, seed=seed).record(120) for z in (0.01, 0.05)
-        )
-        run = feed([part.samples for part in parts], rate_hz=50)
-        late.append(np.median(run.values("live", since_s=220).damping))
-    assert np.median(late) == pytest.approx(0.05, rel=0.3)
+        parts = [
+            ForcedStructure([5.0], damping_ratio=z, seed=seed).record(60) for z in (0.01, 0.03)
+        ]
+        run = feed([part.samples for part in parts], rate_hz=100, columns=parts[0].channels)
+        late.append(np.median(run.values("live", since_s=100).damping))
+    assert np.median(late) == pytest.approx(0.03, rel=0.3)
 
 
 @pytest.mark.parametrize("fault", ["dead", "clipped"])

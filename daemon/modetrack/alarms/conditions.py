@@ -26,7 +26,7 @@ class Conditions:
         self.context = Context(layout, absent)
         self.context_values = [0.0] * len(self.context.names)  # 0 for a channel that has had none
         self.stale = self.context.stale()
-        self._forces = set(layout.forces)
+        self.forces = set(layout.forces)
         self._faulty: set[str] = set()
         self._sensors_changed_s = self._sensors_changed_before_s = -inf
         self._unfamiliar_input, self._unfamiliar_context = Latch(), Latch()
@@ -79,14 +79,14 @@ class Conditions:
         return not self._faulty
 
     def trust_error(self, channel: str) -> bool:
-        return not (self._novel or channel in self._faulty or self._faulty & self._forces)
+        return not (self._novel or channel in self._faulty or self._faulty & self.forces)
 
     def caveat(self) -> str:
         """What an engineer should know before taking an alarm for damage."""
         text = ""
         if out := sorted(self._faulty | self.context.overdue):
             text += f"; measured without {', '.join(out)}"
-        if self._forces and self._novel:  # real structures soften as they shake
+        if self.forces and self._novel:  # real structures soften as they shake
             text += "; the input is unlike that of healthy times"
         if self._unfamiliar_context.on:
             text += "; the context is far outside the baseline's range"

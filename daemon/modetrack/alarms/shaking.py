@@ -46,7 +46,9 @@ class Shaking:
         self._now_s = 0.0
 
     def process(self, segment: Segment, tracks: list[Result | Reading]) -> list[Event]:
-        told = deque(sorted((r for r in tracks if isinstance(r, Modes)), key=attrgetter("issued_s")))
+        told = deque(
+            sorted((r for r in tracks if isinstance(r, Modes)), key=attrgetter("issued_s"))
+        )
         samples, stop, events = segment.responses, segment.start, []
         while len(samples):
             head, samples = np.split(samples, [self._size - self._filled])

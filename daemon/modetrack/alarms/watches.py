@@ -443,7 +443,8 @@ class ErrorWatch(Watch):
             )
             events = self._raise(now_s, detail, conditions)
         row = np.array([1.0, seconds, ERROR_NOISE, 0.0, 0.0, value])
-        if not self.stranded:
+        # With no measured force, the error rises as much when the load changes as with damage.
+        if not self.stranded and (conditions.forces or self.chart.out_of_control):
             events += self._chart(row, seconds, now_s, conditions)
         if self.alarm:
             events += self.clear(now_s, "is back within its limits")

@@ -37,7 +37,7 @@ class Cascade:
         self.phasor = np.eye(2 * shaft, channels, self.measured)  # the projection that picks them
         self.samples = np.zeros((levels, KEPT, channels))
         self.made_up = np.zeros((levels, KEPT, channels), np.float32)
-        self._responses, self.has_forces = responses, self.measured > responses
+        self._responses = responses
         self._input = np.zeros((HELD + 1, channels))
         self._filters = np.zeros((levels, len(ALLPASS) + 3, channels))
 

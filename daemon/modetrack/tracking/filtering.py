@@ -19,8 +19,7 @@ UNSURE, DRAIN = 0.02, 30.0  # a track that hardly knows where its mode is cannot
 FARTHEST = 0.03  # in ln f, that a value is carried on from its last reading
 LEADER_DOUBT = 1.7  # times the leader's variance, for a value that follows it
 DAMPING_CYCLES, GROWTH_CYCLES, PACE_CYCLES = 2000.0, 40.0, 200.0
-CHANGE_CYCLES = 120.0
-DISAGREE, MOVING = 1.5, 0.0015  # standard deviations; and a slope in ln f a cycle
+DISAGREE, MOVING = 2.0, 0.0015  # standard deviations; and a slope in ln f a cycle
 
 
 @compiled
@@ -87,10 +86,7 @@ def _follow_damping(track: State, cycles: float) -> None:
     lasting = track.growth_information / (1 + cycles / GROWTH_CYCLES)
     track.growth_information = lasting + sums.information + 1e-9
     track.growth = (lasting * track.growth - sums.damping) / track.growth_information
-    lasting = track.lately_information / (1 + cycles / CHANGE_CYCLES)
-    track.lately_information = lasting + sums.information + 1e-9
-    track.lately = (lasting * track.lately + sums.damping) / track.lately_information
-    change = max((track.lately - track.damping) ** 2 - DISAGREE**2 / track.lately_information, 0.0)
+    change = max((track.growth + track.damping) ** 2 - DISAGREE**2 / track.growth_information, 0.0)
     change *= (track.usual_snr > SURE) / (
         1 + track.usual_pace / MOVING**2
     )  # a lag reads as damping

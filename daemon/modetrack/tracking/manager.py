@@ -289,7 +289,7 @@ class Manager:
             if not track.shown and track.rough and self._identities.near(track.value):
                 return
             period, crowded = self._levels.period(track.value), any(m in holders for m in near)
-            swept = self._cascade.has_forces and not crowded  # a sweep shows modes one by one
+            swept = track.driven and not crowded  # a sweep shows modes one by one
             if not (swept or has_served(track, period, self._known_since, crowded=crowded)):
                 return
             # Where a dormant mode was, a sensor has changed sooner than the structure.

@@ -85,8 +85,6 @@ TRACK = np.dtype(
         ("damping_information", float),
         ("growth", float),  # a quicker estimate of minus the damping
         ("growth_information", float),
-        ("lately", float),  # and one between the two, which tells a change
-        ("lately_information", float),
         ("snr", float),  # in the resonator's band; 1 if it hears only noise
         ("usual_snr", float),
         ("anchored", float),  # its last long window showed a firm pole where it is
