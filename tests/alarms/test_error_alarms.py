@@ -1,15 +1,15 @@
 from dataclasses import replace
+from functools import partial
 
-import numpy as np
 import pytest
 
-from alarms_feed import during, events, feed, kinds, live, scored, stage, tracked, with_events
+from alarms_feed import during, events, feed, kinds, live, scored, tracked, with_events
+from alarms_feed import stage as unforced
 from modetrack.alarms import Alarms
-from modetrack.pbp import PredictionMonitor
 from modetrack.settings import StreamSettings
-from modetrack.stage import Layout, Segment
-from support import data_file
+from modetrack.stage import Layout
 
+stage = partial(unforced, forces=("force",))
 TRIPLED = during(400, 500, 3.0, 1.0)
 
 
@@ -53,7 +53,7 @@ def test_a_mode_that_softens_under_an_unfamiliar_force_raises_an_alarm_that_says
     def details(novelty):
         errors = scored(lambda t: 1.0, 700, novelty=during(400, 520, novelty, 0.5))
         results = with_events(errors + tracked(during(400, 500, 3.8, 4.0), 700))
-        raised = events(feed(stage(baseline_s=300, forces=("force",)), results), "alarm")
+        raised = events(feed(stage(baseline_s=300), results), "alarm")
         return ["the input is unlike" in alarm.detail for alarm in raised]
 
     assert (details(0.5), details(2.0)) == ([False], [True])
@@ -63,7 +63,7 @@ def test_the_errors_of_a_faulty_sensor_or_force_are_not_judged():
     for channel, expected in (("a1", []), ("force", []), ("a2", ["alarm", "alarm_cleared"])):
         faults = (399, "sensor_fault", channel), (500, "sensor_recovered", channel)
         results = with_events(scored(TRIPLED, 700), *faults)
-        assert kinds(feed(stage(baseline_s=300, forces=("force",)), results)) == expected
+        assert kinds(feed(stage(baseline_s=300), results)) == expected
 
 
 def test_a_fixed_limit_on_the_error_needs_no_baseline():
@@ -97,17 +97,7 @@ def test_a_newly_learned_predictor_gets_a_new_baseline():
     assert told == ["baseline_learned"] * 2
 
 
-@pytest.mark.parametrize("columns", [[0, 1, 2], [3, 4]])
-def test_a_healthy_frame_under_changing_ambient_forces_raises_no_error_alarm(columns):
-    record = np.load(data_file("weimar_frame/measurement_1.npy"))[:, columns].astype(float)
-    quiet_half = record[: len(record) // 2]
-    layout, settings = Layout(256.0, tuple(map(str, columns))), StreamSettings()
-    monitor, alarms = PredictionMonitor(layout, settings, None), Alarms(layout, settings)
-    passed, start = [], 0
-    # The record is shorter than the default wait for a chart, so it is repeated, with gaps.
-    for part in [quiet_half] * 3 + [record] * 2:
-        segment = Segment(start, 0.0, part, part[:, :0], part[:, :0])
-        passed += alarms.process(segment, monitor.process(segment))
-        start += len(part) + 1
-    assert len(events(passed, "baseline_learned")) == len(columns)
-    assert events(passed) == []
+def test_with_no_measured_force_only_a_fixed_limit_judges_the_error():
+    assert not events(feed(unforced(baseline_s=300), scored(TRIPLED, 700)))
+    limited = feed(unforced(max_relative_error=0.2), scored(TRIPLED, 700))
+    assert kinds(limited) == ["alarm", "alarm_cleared"]

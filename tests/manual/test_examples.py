@@ -85,7 +85,7 @@ def test_the_archive_tutorial_leads_from_a_folder_to_an_alarm_on_the_trend(tmp_p
     making, replaying = blocks("docs/archive-tutorial.md", "sh|python")
     run("python", making[1].replace("range(240)", "range(0, 240, 2)"), tmp_path)  # half the time
     (alarm,) = re.findall(r"Alarm at .*", run(*replaying, tmp_path))
-    assert re.search(r"\(2027-03-09 .*mode 2 fell by 1\.\d%.*after compensation", alarm)
+    assert re.search(r"at 2027-03-09 .*mode 2 fell by 1\.\d%.*after compensation", alarm)
 
 
 def test_the_page_on_files_runs(tmp_path):

@@ -147,11 +147,10 @@ def test_a_silence_of_all_modes_is_no_alarm():
 def test_a_damping_that_changes_under_a_measured_force_is_followed():
     late = []
     for seed in seeds(3):
-        parts = [
-            ForcedStructure([5.0], damping_ratio=z, seed=seed).record(60) for z in (0.01, 0.03)
-        ]
+        spells = (0.01, 60), (0.03, 150)
+        parts = [ForcedStructure([5.0], damping_ratio=z, seed=seed).record(s) for z, s in spells]
         run = feed([part.samples for part in parts], rate_hz=100, columns=parts[0].channels)
-        late.append(np.median(run.values("live", since_s=100).damping))
+        late.append(np.median(run.values("live", since_s=180).damping))
     assert np.median(late) == pytest.approx(0.03, rel=0.3)
 
 

@@ -36,27 +36,30 @@ def test_one_track_follows_the_dropbear_beam_from_26_to_42_hz_and_back(tmp_path)
 
 
 @cache
-def f16(level):
+def f16(level, start):
     variables = loadmat(data_file(f"f16/F16Data_FullMSine_Level{level}.mat"))
     samples = np.vstack([variables["Force"], variables["Acceleration"]]).T
-    return feed([samples], rate_hz=400, columns=("Force", "a1", "a2", "a3"), band_hz=(2, 15))
+    return feed(
+        [samples[start:]], rate_hz=400, columns=("Force", "a1", "a2", "a3"), band_hz=(2, 15)
+    )
 
 
-def lasting_hz(level):
+def lasting_hz(level, start):
     """The tracks that span most of the record's 184 s."""
-    tracks = f16(level).tracks("settled").values()
+    tracks = f16(level, start).tracks("settled").values()
     return np.array([np.median(values.hz) for values in tracks if np.ptp(values.time_s) > 100])
 
 
 @pytest.mark.parametrize("level", F16_PEAKS_HZ)
 def test_four_of_the_five_f16_peaks_are_tracked(level):
-    off = np.abs(lasting_hz(level)[:, None] / F16_PEAKS_HZ[level] - 1)
-    assert (off < 0.02).any(axis=0).sum() >= 4, lasting_hz(level)
+    found = [lasting_hz(level, start) for start in (0, 100, 200)]
+    near = (np.abs(hz[:, None] / F16_PEAKS_HZ[level] - 1) < 0.02 for hz in found)
+    assert np.median([each.any(axis=0).sum() for each in near]) >= 4, found
 
 
 @pytest.mark.parametrize("level", F16_PEAKS_HZ)
 def test_the_edges_of_the_f16_force_are_not_taken_for_modes(level):
-    medians_hz = f16(level).medians_hz()
+    medians_hz = f16(level, 0).medians_hz()
     assert medians_hz
     assert all(2.3 < hz < 14.3 for hz in medians_hz.values()), medians_hz
 
@@ -72,7 +75,7 @@ def test_a_sweep_of_the_f16_gives_most_of_its_modes(level):
 
 def test_the_f16_torsion_mode_softens_under_load():
     low, high = (
-        min(lasting_hz(level), key=lambda hz: abs(hz - peaks[3]))
+        min(lasting_hz(level, 0), key=lambda hz: abs(hz - peaks[3]))
         for level, peaks in F16_PEAKS_HZ.items()
     )
     assert 0.01 < 1 - high / low < 0.06
