@@ -61,6 +61,13 @@ def test_a_refused_or_overdue_post_is_dropped_and_holds_up_no_other(
     assert (receiver.kinds(), hook.outcomes["dropped"]) == (["shaking"], 1)
 
 
+def test_strong_shaking_is_one_post_however_many_modes_it_moved(hook, receiver):
+    shaking = [Event(0, 0, "shaking", "so it is", mode) for mode in (None, 1, 2)]
+    hook.tell("deck", [*shaking, Event(1, 1, "alarm", "it fell", 2)])
+    wait_for(lambda: "alarm" in receiver.kinds())
+    assert receiver.kinds() == ["shaking", "alarm"]
+
+
 def test_only_a_lasting_fault_is_posted_and_then_its_end(hook, receiver, monkeypatch):
     monkeypatch.setattr(webhook, "LASTING_S", 0.5)
     hook.tell("deck", events("stream_silent", "stream_resumed", "stream_recovered"))

@@ -76,6 +76,8 @@ class Webhook:
         if self._url is None:
             return
         for event in (result for result in results if isinstance(result, Event)):
+            if event.kind == "shaking" and event.mode is not None:
+                continue  # the stream's own event sums these up
             key = stream, FAULTS.get(event.kind, event.kind), event.channel
             with self._changed:
                 if event.kind in URGENT:
