@@ -119,11 +119,23 @@ def test_the_stated_limit_is_the_change_that_is_found():
         assert [e.mode for e in events(judged(stretches, baseline_s=20 * DAY_S))] == alarmed
 
 
-def test_one_stray_early_date_does_not_use_up_the_baseline():
-    first, *rest = trends(year(7, 9, 5), HZ)
-    early = dict.fromkeys(("time_s", "issued_s", "start_s", "stop_s"), -100000000.0)
-    results = judged([replace(first, **early), *rest], baseline_s=20 * DAY_S)
-    assert min(event.time_s for event in events(results, "baseline_learned")) > 5 * DAY_S
+@pytest.mark.parametrize("days", [[-4], [-9000, -1000]])
+def test_stray_early_dates_do_not_use_up_the_baseline(days):
+    stretches = list(trends(year(7, 13, 5), HZ, every_h=6))
+    for place, day in enumerate(days):
+        early = dict.fromkeys(("time_s", "issued_s", "start_s", "stop_s"), day * DAY_S)
+        stretches[place] = replace(stretches[place], **early)
+    learned = events(judged(stretches, baseline_s=11 * DAY_S), "baseline_learned")
+    assert [event.time_s / DAY_S for event in learned] == pytest.approx([11.5] * 5, abs=0.5)
+
+
+def test_a_stuck_thermometer_raises_no_alarm_and_hides_no_loss():
+    for seed in range(3):
+        weather = year(seed, 22, 5, first_day=190)
+        weather.air[14 * 24 :] = weather.air[: 14 * 24].min()
+        stretches = trends(weather, HZ, loss=lambda day: 0.02 * TWO * (day >= 20))
+        raised = events(judged(stretches, baseline_s=12 * DAY_S), "alarm")
+        assert {(e.mode, e.time_s > 20 * DAY_S) for e in raised} == {(2, True), (4, True)}
 
 
 def test_a_failed_thermometers_code_is_no_weather_and_no_damage():

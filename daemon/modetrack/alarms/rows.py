@@ -5,13 +5,17 @@ from math import inf, nan
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from modetrack.stage import Checkpoint
 from modetrack_sources.block import Floats
 
+Flags = NDArray[np.bool_]
+
 DAY_S = 86400.0
 LAGS_S = 3600 * np.array([0, 0.5, 1, 2, 3, 4, 5, 6.5, 8, 11, 16, 24])
 FAR, FEWEST_READINGS = 2.0, 8  # the former in ranges of the readings so far
+UNLIKELY = 0.02  # the chance of a run of equal readings, below which the sensor is stuck
 SURELY_BROKEN_S, BROKEN = 6 * 3600.0, 2.5  # a pause in the context over both, in usual pauses
 
 
@@ -74,11 +78,36 @@ def plausible(readings: Floats, learned: Rows, recent: Rows) -> Floats:
     return np.where(is_far & (np.isfinite(lately).sum(axis=0) >= FEWEST_READINGS), nan, readings)
 
 
+def stuck(readings: Floats, last: Floats, learned: Rows, recent: Rows) -> tuple[Flags, Flags]:
+    """Which channels have repeated their `last` reading for longer than is their habit, and
+    (row, channel) the recent rows of that run. A coarse sensor or a switch repeats often.
+    """
+    lately, seen = recent.context[:, :, 0], learned.context[:, :, 0]
+    in_run = np.logical_and.accumulate((_same(lately, readings) | np.isnan(lately))[::-1])[::-1]
+    pairs = np.isfinite(seen[1:] + seen[:-1]).sum(axis=0)
+    repeats = _same(seen[1:], seen[:-1])
+    # The run itself may be among the learned rows, and must not pass for a habit.
+    repeats &= ~np.logical_and.accumulate(_same(seen[1:], readings)[::-1])[::-1]
+    chance = ((repeats.sum(axis=0) + 1) / (pairs + 2)) ** in_run.sum(axis=0)
+    has_moved = (np.isfinite(seen) & ~_same(seen, readings)).sum(axis=0) >= FEWEST_READINGS
+    return _same(readings, last) & has_moved & (chance < UNLIKELY), in_run
+
+
+def _same(readings: Floats, others: Floats) -> Flags:
+    """The means of one value over different counts differ by rounding."""
+    return np.asarray(np.abs(readings - others) <= 1e-10 * np.abs(others))
+
+
 class ThermalLag:
     """A first-order filter for each of LAGS_S, on readings that are joined by straight lines."""
 
     def __init__(self, channels: int) -> None:
         self.state = np.full((1, channels, 3 + len(LAGS_S)), nan)
+
+    @property
+    def readings(self) -> Floats:
+        """The last of each channel, however old."""
+        return self.state[0, :, 3]
 
     def advance(self, time_s: float, readings: Floats) -> tuple[Floats, Floats]:
         """(channel, lag), and for how long each channel has been read without a break."""

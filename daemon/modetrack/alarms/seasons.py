@@ -4,20 +4,18 @@ from dataclasses import dataclass, field, replace
 from math import exp, inf, log, nan
 
 import numpy as np
-from numpy.typing import NDArray
 
 from modetrack.alarms import verdict
 from modetrack.alarms.normal import FEWEST_ROWS, WINDOWS, Evidence, Normal
 from modetrack.alarms.regression import AMPLITUDE
-from modetrack.alarms.rows import DAY_S, LAGS_S, Rows, ThermalLag, picked, plausible
+from modetrack.alarms.rows import DAY_S, LAGS_S, Flags, Rows, ThermalLag, picked, plausible, stuck
 from modetrack.results import Limit, Trend
 from modetrack.stage import Checkpoint, parts_of, prefixed
 from modetrack_sources.block import Floats
 
-Flags = NDArray[np.bool_]
-
 DEFAULT_S, FIRST_S = 30 * DAY_S, 3 * DAY_S  # with no `baseline_s`: how long it learns, and waits
 FEWEST_DAYS = 7
+STRAY = 10  # usual steps between stretches
 DELAY = 6  # stretches before one is learned, in which a step can show
 RECENT = 48
 MOST_ROWS, DROPPED = 1200, 24
@@ -54,6 +52,7 @@ class Seasons:
         self._doubts = np.empty((0, 0))
         self._until_s = np.empty((1, 0))  # of each mode's baseline
         self._charted = np.empty((1, 0))  # 1 once its chart has begun
+        self._began_s = -inf  # after the stray dates, if there were any
         self._fitted = self._unfitted = 0  # learned rows
         self._models: dict[bool, Normal] = {}  # with the context and without, once needed
 
@@ -61,14 +60,16 @@ class Seasons:
         """`in_alarm`: another chart has found a change, so nothing is to be learned."""
         if len(self._recent) and trend.time_s <= self._recent.time_s[-1] < trend.issued_s:
             return Findings(trend)  # a new mode's first values, which come late
-        row = self._row(trend, started_s)
+        row = self._row(trend, max(started_s, self._began_s))
         self._recent = (self._recent + row)[-RECENT:]
+        if len(self._recent) == FEWEST_ROWS:
+            self._begin_after_strays()
         normal = self._model(row)
         is_new, doubt = (
             normal.novelty(row) if normal else (row.value[0] > inf, 0 * self._until_s[0])
         )
         counts = np.isfinite(self._learned.value).sum(axis=0)
-        # A stray early date, or a long outage, must not leave a baseline of a few hours.
+        # A long outage must not leave a baseline of a few hours.
         is_brief = self._learned.days < min(
             (self._baseline_s or DEFAULT_S) / 2 / DAY_S, FEWEST_DAYS
         )
@@ -106,6 +107,7 @@ class Seasons:
             "modes": np.array(self.modes, np.int64),
             "since_s": np.array([self.since_s.get(mode, nan) for mode in self.modes]),
             "counts": np.array([self._fitted, self._unfitted]),
+            "began_s": np.array(self._began_s),
             "lag": self._lag.state.copy(),
             "wanted": self._wanted.copy(),
             "doubts": self._doubts,
@@ -127,10 +129,19 @@ class Seasons:
         self._lag.state = picked(saved["lag"], channels)
         since = zip(self.modes, saved["since_s"].tolist(), strict=True)
         self.since_s = {mode: time_s for mode, time_s in since if time_s == time_s}
+        self._began_s = float(saved.get("began_s", -inf))
         self._fitted, self._unfitted = saved["counts"].tolist()
         self._wanted, self._doubts, self._until_s, self._charted = (
             saved[key].copy() for key in ("wanted", "doubts", "until_s", "charted")
         )
+
+    def _begin_after_strays(self) -> None:
+        """A few first stretches long before the rest, as from an unset clock, start no baseline."""
+        steps_s = np.diff(times_s := self._recent.time_s)
+        usual_s = np.quantile(steps_s, 0.75, method="lower")
+        if len(after_s := times_s[1:][steps_s > max(DAY_S, STRAY * usual_s)]):
+            self._began_s = float(after_s[-1])
+            self._until_s = self._until_s.clip(min=self._began_s + (self._baseline_s or DEFAULT_S))
 
     def _row(self, trend: Trend, started_s: float) -> Rows:
         for mode in trend.modes:
@@ -144,9 +155,18 @@ class Seasons:
         amplitude = log(sum(mode.amplitude**2 for mode in trend.modes) + 1e-300) / 2
         readings = np.array([trend.context.get(name, nan) for name in self.context])
         readings = plausible(readings, self._learned, self._recent)
+        readings = self._unless_stuck(readings)
         context, unbroken_s = self._lag.advance(trend.time_s, readings)
         time_s, loud = np.array([trend.time_s]), np.array([amplitude])
         return Rows(time_s, figures[0], figures[1], loud, context[None], unbroken_s[None])
+
+    def _unless_stuck(self, readings: Floats) -> Floats:
+        """The readings since a sensor stuck are taken back too."""
+        is_stuck, since = stuck(readings, self._lag.readings, self._learned, self._recent)
+        if is_stuck.any():
+            context = np.where((since & is_stuck)[:, :, None], nan, self._recent.context)
+            self._recent = replace(self._recent, context=context)
+        return np.where(is_stuck, nan, readings)
 
     def _admit(self, mode: int, time_s: float, started_s: float) -> None:
         """If there is no room, one gives way that is gone and has no baseline."""
