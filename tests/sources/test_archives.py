@@ -16,9 +16,10 @@ from daemon_process import Daemon, wait_for
 from modetrack import Block, Pipeline
 from modetrack.cli.exporting import export_stream
 from modetrack.cli.folder import Outbox
-from modetrack.replay.feeding import Job
+from modetrack.replay.feeding import Feed, Job
 from modetrack.replay.record import replay_job
 from modetrack.replay.spreading import Spread
+from modetrack.replay.summary import Summary
 from modetrack.results import Event, Modes, Trend
 from modetrack.service.history import HistoryReader
 from modetrack.settings import StreamSettings
@@ -104,6 +105,55 @@ def test_a_file_that_cannot_be_read_is_dated_by_its_name_or_its_neighbours(tmp_p
     replay_job(Job("deck", tuple(files), tmp_path / "out", StreamSettings(bursts=True), None, None))
     events = rows(tmp_path / "out/events.csv")
     assert [float(e["time_s"]) for e in events if e["kind"] == "bad_file"] == [STEP_S, 3 * STEP_S]
+
+
+def write_columns(path, names, values):
+    table = np.column_stack([np.arange(ROWS) / RATE_HZ, values])
+    np.savetxt(path, table, "%.6g", ",", header=",".join(["time", *names]), comments="")
+
+
+def dated(number):
+    return f"{datetime.fromtimestamp(FIRST_S + number * STEP_S, UTC):%Y-%m-%d_%H%M}"
+
+
+def replayed(folder, out):
+    return replay_job(Job("deck", tuple(listed([folder])), out, StreamSettings(), None, None))
+
+
+def test_a_file_for_each_channel_and_hour_is_an_archive(tmp_path):
+    (folder := tmp_path / "deck").mkdir()
+    for number in range(8):
+        for name, values in zip("abcd", samples(number).T, strict=True):
+            write_columns(folder / f"{name}_{dated(number)}.csv", [name], values)
+    (folder / f"c_{dated(2)}.csv").write_text("")
+    (folder / f"0_{dated(4)}.csv").write_bytes((folder / f"d_{dated(4)}.csv").read_bytes())
+    summary = replayed(folder, tmp_path / "out")
+    assert_right(rows(tmp_path / "out/trend.csv"), 8, 0)
+    assert summary.table.channels == tuple("abcd")
+    empty, copy = summary.problems
+    assert f"c_{dated(2)}" in empty and "of the same time" in copy
+
+
+def test_a_renamed_channel_is_named_with_its_files(tmp_path):
+    (folder := tmp_path / "deck").mkdir()
+    for number in range(8):
+        names = ["a", "b", "c", "old" if number < 5 else "new"]
+        write_columns(folder / f"a_{dated(number)}.csv", names, samples(number))
+    notices = replayed(folder, tmp_path / "out").notices
+    (text,) = (notice.text for notice in notices if notice.title == "Other channels")
+    assert f"3 files from a_{dated(5)}.csv to a_{dated(7)}.csv: old missing; new not used" in text
+
+
+def test_an_archives_evidence_has_the_tone_that_was_rejected(tmp_path):
+    tone = np.sin(2 * np.pi * 5.7 * np.arange(ROWS) / RATE_HZ)[:, None]
+    for number in range(3):
+        values = samples(number)
+        np.savez(tmp_path / f"a_{dated(number)}.npz", deck=values + values.std() * tone, fs=RATE_HZ)
+    job = Job("deck", tuple(listed([tmp_path])), tmp_path, StreamSettings(bursts=True), None, None)
+    feed = Feed(job, pipeline := Pipeline(job.settings), Summary("deck"), lambda _: None)
+    list(feed.results(Spread(), tmp_path))
+    sharpest, *_ = feed.rejections.describe(pipeline.table())
+    assert (sharpest["frequency_hz"], sharpest["share"]) == (pytest.approx(5.7, rel=0.01), 1)
 
 
 def test_a_followed_folder_is_sent_once_through_restarts_of_both_sides(tmp_path):

@@ -8,7 +8,7 @@ import numpy as np
 
 from modetrack.conditioning.cascade import Cascade
 from modetrack.conditioning.columns import Columns
-from modetrack.results import Result, Spectrum, TableMode
+from modetrack.results import RejectedPole, Result, Spectrum, TableMode
 from modetrack.stage import Layout
 from modetrack.web.timeline import Json, numbers
 from modetrack_sources.block import Block
@@ -99,12 +99,15 @@ class Rejections:
     def add(self, results: Iterable[Result]) -> None:
         for result in results:
             if isinstance(result, Spectrum):
-                self._looks += 1
-                for pole in (p for p in result.rejected if math.isfinite(p.damping_ratio)):
-                    key = pole.reason, round(math.log(pole.frequency_hz) / WIDTH)
-                    hz, damping = self._sums.get(key, (0.0, 0.0))
-                    self._sums[key] = hz + pole.frequency_hz, damping + pole.damping_ratio
-                    self._counts[key] += 1
+                self.add_look(result.rejected)
+
+    def add_look(self, rejected: Iterable[RejectedPole]) -> None:
+        self._looks += 1
+        for pole in (p for p in rejected if math.isfinite(p.damping_ratio)):
+            key = pole.reason, round(math.log(pole.frequency_hz) / WIDTH)
+            hz, damping = self._sums.get(key, (0.0, 0.0))
+            self._sums[key] = hz + pole.frequency_hz, damping + pole.damping_ratio
+            self._counts[key] += 1
 
     def describe(self, table: Sequence[TableMode]) -> list[Json]:
         """The sharpest and most lasting, apart from those that were a mode at other times."""

@@ -12,7 +12,7 @@ from modetrack.geometry import Geometry
 from modetrack.pbp import Model
 from modetrack.pipeline import Pipeline
 from modetrack.replay.campaign import Campaign
-from modetrack.replay.evidence import SingularValues
+from modetrack.replay.evidence import Rejections, SingularValues
 from modetrack.replay.spreading import Spread
 from modetrack.replay.summary import Summary
 from modetrack.replay.weather import Weather
@@ -24,7 +24,15 @@ from modetrack_sources.errors import InputError
 from modetrack_sources.files import Recording, records
 from modetrack_sources.files.join import Joiner
 from modetrack_sources.files.pacing import cut
-from modetrack_sources.files.sample import Opener, Sample, as_archive, by_date, open_dated
+from modetrack_sources.files.sample import (
+    Files,
+    Opener,
+    Sample,
+    as_archive,
+    by_date,
+    by_record,
+    open_dated,
+)
 
 LISTED_FILES, NOTES = 50, 5
 BLOCK_ROWS = 8192  # bounds the results in hand, and moves the progress bar
@@ -65,6 +73,7 @@ class Feed:
         self._weather = Weather(job.context_file) if job.context_file else None
         self.channels: tuple[str, ...] = ()
         self.singular_values: SingularValues | None = None
+        self.rejections = Rejections()
         self.example: Path | None = None  # the file of an archive that those are of
 
     def results(self, spread: Spread, folder: Path) -> Iterator[list[Result]]:
@@ -72,15 +81,19 @@ class Feed:
         if job.recording and stated:
             raise InputError("bursts=True is for dated files. Give their paths.")
         may_be_archive = stated is not False and not job.model and (job.files[1:] or stated)
-        if may_be_archive and (sample := as_archive(job.files, self._opener, surely=bool(stated))):
-            return self._archive(sample, spread, folder)
+        if may_be_archive:
+            parts = by_record(job.files, self._opener)
+            if sample := as_archive(parts, self._opener, surely=bool(stated)):
+                return self._archive(parts, sample, spread, folder)
         return self._stream()
 
-    def _archive(self, sample: Sample, spread: Spread, folder: Path) -> Iterator[list[Result]]:
+    def _archive(
+        self, parts: list[Files], sample: Sample, spread: Spread, folder: Path
+    ) -> Iterator[list[Result]]:
         self._opener = Opener(self._job.rate_hz)  # lets go of the files that it looked at
         job, used, now_s = self._job, [], 0.0
         self._check_band(job.files[0], sample.rate_hz)
-        campaign = Campaign(job.files, sample, job.settings, job.rate_hz)
+        campaign = Campaign(parts, sample, job.settings, job.rate_hz)
         self.channels = sample.channels
         self._check_geometry(campaign.layout)
         for number, one in enumerate(campaign.in_order(spread, folder, self._on_progress)):
@@ -92,25 +105,27 @@ class Feed:
                     one.problem, one.start_s - campaign.first_s if has_date else now_s
                 )
                 continue
-            used.append(one.path)
+            used.append(one.files)
+            self._summary.compare_channels(one.path.name, one.channels, sample.channels)
             self._summary.end_s = now_s = one.bursts[-1].stop_s
             self._summary.samples += round((now_s - one.bursts[0].start_s) * sample.rate_hz)
             for burst in one.bursts:
+                self.rejections.add_look(burst.rejected)
                 results = self._pipeline.take_burst(burst, campaign.layout)
                 yield [r for r in results if not (isinstance(r, Modes) and r.kind == "live")]
         lines = self._summary.lines
-        lines.append(
-            f"{len(used):,} files over {now_s / 86400:,.1f} days, each identified as a whole"
-        )
+        count = sum(map(len, used))
+        what = f"{count:,} files" + (f" in {len(used):,} records" if count > len(used) else "")
+        lines.append(f"{what} over {now_s / 86400:,.1f} days, each identified as a whole")
         lines.extend(f"  {n:,} of them: {note}" for note, n in campaign.notes.most_common(NOTES))
         if used:
             self._take_example(used[len(used) // 2], campaign.layout)
 
-    def _take_example(self, path: Path, layout: Layout) -> None:
+    def _take_example(self, files: Files, layout: Layout) -> None:
         """Weather would blur the peaks of a mean over all the files."""
-        self.example = path
+        self.example = files[0]
         with suppress(InputError):  # it may have been moved since
-            recording = open_dated(path, self._job.rate_hz)
+            recording = open_dated(files, self._job.rate_hz)
             self.singular_values = SingularValues(replace(layout, rate_hz=recording.rate_hz))
             for block in recording.blocks():
                 self.singular_values.add(block)

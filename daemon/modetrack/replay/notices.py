@@ -39,7 +39,7 @@ def notices(
         found.append(Notice("warn", "Nothing was judged", text))
     if not summary.table.modes:
         found.append(Notice("warn", "No mode was found", _why_no_mode(summary, settings)))
-    found += [*_shaking(summary), *_alarms(summary), *_sensors(summary)]
+    found += [*_shaking(summary), *_alarms(summary), *_odd_files(summary), *_sensors(summary)]
     found += [
         Notice("bad", f"Unstable at {_when(summary, e.time_s)}", _about(summary, e))
         for e in {event.mode: event for event in summary.told["unstable"]}.values()
@@ -142,6 +142,19 @@ def _alarms(summary: Summary) -> Iterator[Notice]:
         yield Notice("warn", f"Alarm at {_when(summary, alarm.time_s)}", text)
     if earlier := summary.events["alarm_cleared"] - len(summary.ended):
         yield Notice("warn", "Earlier alarms", f"{earlier:,} more have ended. See events.csv.")
+
+
+def _odd_files(summary: Summary) -> Iterator[Notice]:
+    for (absent, unused), odd in list(summary.odd_files.items())[:SHOWN_PROBLEMS]:
+        files = (
+            f"{odd.count:,} files from {odd.first} to {odd.last}" if odd.count > 1 else odd.first
+        )
+        parts = [f"{listing(absent)} missing"] if absent else []
+        parts += [f"{listing(unused)} not used, since most files have no such channel"] * bool(
+            unused
+        )
+        advice = " If a channel was renamed, give it one name in all files." if parts[1:] else ""
+        yield Notice("warn", "Other channels", f"in {files}: {'; '.join(parts)}.{advice}")
 
 
 def _sensors(summary: Summary) -> Iterator[Notice]:

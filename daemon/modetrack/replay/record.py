@@ -8,7 +8,6 @@ from threadpoolctl import threadpool_limits
 
 from modetrack.correlation.shapes import ModalTable, with_missing
 from modetrack.pipeline import Pipeline
-from modetrack.replay.evidence import Rejections
 from modetrack.replay.feeding import Feed, Job
 from modetrack.replay.modal_table import (
     BACKBONE,
@@ -61,7 +60,7 @@ def _replay(
     job: Job, folder: Path, summary: Summary, on_progress: Callable[[float], None], spread: Spread
 ) -> None:
     pipeline = Pipeline(job.settings, model=job.model)
-    report, rejections = Report(job.name, job.settings), Rejections()
+    report = Report(job.name, job.settings)
     feed = Feed(job, pipeline, summary, on_progress)
     with ResultTables(folder, job.model.layout.responses if job.model else ()) as tables:
         for results in feed.results(spread, folder):
@@ -69,7 +68,7 @@ def _replay(
             tables.context = pipeline.layout.context if pipeline.layout else ()
             tables.add(results)
             summary.add(results)
-            rejections.add(results)
+            feed.rejections.add(results)
             report.add(pipeline.layout, results)
     if (layout := pipeline.layout) is None:
         raise InputError("None of the files could be read, so nothing was written.")
@@ -84,7 +83,7 @@ def _replay(
     evidence = {
         "singular_values": spectra and spectra.describe(job.settings.band_hz),
         "file": feed.example and feed.example.name,
-        "rejected": rejections.describe(table.modes),
+        "rejected": feed.rejections.describe(table.modes),
     }
     findings = Findings(
         table,

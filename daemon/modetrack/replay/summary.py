@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 from modetrack.correlation.shapes import ModalTable
@@ -12,6 +12,8 @@ from modetrack.web.findings import Notice
 KEPT_EVENTS = 200  # of each kind that is told, the newest
 LONG_OUTAGE = 0.1  # of the record
 TOLD = ("shaking", "unstable", "tone")
+
+Names = tuple[str, ...]
 
 
 @dataclass
@@ -24,6 +26,15 @@ class Outage:
 
     def seconds(self, end_s: float) -> float:
         return self.earlier_s + (0.0 if self.since_s is None else end_s - self.since_s)
+
+
+@dataclass
+class OddFiles:
+    """Those of an archive whose channels differ from the usual ones in one way."""
+
+    first: str
+    last: str = ""
+    count: int = 0
 
 
 @dataclass
@@ -52,6 +63,8 @@ class Summary:
     alarms: dict[tuple[int | None, str | None], Event] = field(default_factory=dict)  # still on
     ended: deque[tuple[Event, Event]] = field(default_factory=lambda: deque(maxlen=KEPT_EVENTS))
     outages: dict[str, Outage] = field(default_factory=dict)
+    # By the usual channels that they lack, and the others that they have.
+    odd_files: dict[tuple[Names, Names], OddFiles] = field(default_factory=dict)
     errors: dict[str, tuple[float, int]] = field(default_factory=dict)  # sum of squares, count
 
     def add(self, results: Iterable[Result]) -> None:
@@ -72,6 +85,12 @@ class Summary:
         """Those that were out for so long that their part of a shape cannot be trusted."""
         least_s = LONG_OUTAGE * self.end_s
         return [c for c, outage in self.outages.items() if outage.seconds(self.end_s) > least_s]
+
+    def compare_channels(self, file: str, own: Sequence[str], usual: Sequence[str]) -> None:
+        if {*own} != {*usual}:
+            key = tuple(sorted({*usual} - {*own})), tuple(sorted({*own} - {*usual}))
+            odd = self.odd_files.setdefault(key, OddFiles(file))
+            odd.last, odd.count = file, odd.count + 1
 
     def fail(self, error: BaseException | str, exit_code: int) -> None:
         self.problems.append(str(error))

@@ -10,6 +10,7 @@ import numpy as np
 
 from modetrack.conditioning.cascade import Cascade
 from modetrack.conditioning.health import SensorHealth
+from modetrack.results import RejectedPole
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout, Means, Segment
 from modetrack.tracking.association import sameness
@@ -23,6 +24,7 @@ LONGEST_S, OVERRUN = 3600.0, 1.1  # of a stretch of the trend
 BRIDGED_S, BRIDGED_SAMPLES = 10.0, (1024, 2**17)
 OCTAVE = 0.3 * math.pi  # a pole at a lower angle is left to a coarser level
 RINGS_DOWN = 1.5  # time constants within the record; a machine's tone shows fewer
+STEADY = "it does not die away, like a machine's tone"
 
 
 class BurstIdentifier:
@@ -52,27 +54,40 @@ class BurstIdentifier:
                     identifier.gather()
 
     @np.errstate(all="ignore")
-    def poles(self) -> tuple[list[Pole], Floats]:
-        """The modes by frequency, and each response's scale, which is infinite if it is out."""
+    def poles(self) -> tuple[list[Pole], Floats, list[RejectedPole]]:
+        """The modes by frequency, each response's scale (infinite if it is out), and the rest."""
         first, *others = self._identifiers
         usable = [first, *(each for each in others if each.count >= 2 * FIRST_LONG)]
         kept: list[Pole] = []
+        rejected: list[RejectedPole] = []
         scale = np.full(len(self._layout.responses), np.inf)
         for identifier in reversed(usable) if first.count >= FIRST_LONG else ():
             identifier.gather()
             if not identifier.subspace:
                 continue
             scale, coarser = identifier.subspace.scale, [estimate(pole) for pole in kept]
+            own = [
+                pole if pole.reason or _rings_down(pole) else replace(pole, reason=STEADY)
+                for pole in identifier.present_poles()
+                if pole.angle > OCTAVE or identifier is usable[-1]
+            ]
+            rejected += [
+                RejectedPole(math.exp(pole.value), pole.damping, pole.reason)
+                for pole in own
+                if pole.reason and self._levels.in_band(pole.value, 0.0)
+            ]
             kept += [
                 pole
-                for pole in identifier.present_poles()
+                for pole in own
                 if not pole.reason
-                and (pole.angle > OCTAVE or identifier is usable[-1])
-                and pole.damping * pole.angle * pole.samples > RINGS_DOWN
                 and not any(sameness(estimate(pole), other, scale) > 0 for other in coarser)
             ]
         inside = (pole for pole in kept if self._levels.in_band(pole.value, 0.0))
-        return sorted(inside, key=lambda pole: pole.value), scale
+        return sorted(inside, key=lambda pole: pole.value), scale, rejected
+
+
+def _rings_down(pole: Pole) -> bool:
+    return pole.damping * pole.angle * pole.samples > RINGS_DOWN
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +97,7 @@ class Burst:
     file: str | None
     poles: list[Pole]
     scale: Floats
+    rejected: list[RejectedPole]
     context: Floats  # the mean of each channel, or NaN
     faults: dict[str, str]  # of the responses that were faulty at its end
 
@@ -115,7 +131,9 @@ class Bursts:
         if not identifier or identifier.count < FIRST_LONG:
             return []
         span = self._start_s, self._start_s + (identifier.count - 1) / self._layout.rate_hz
-        return [Burst(*span, self._file, *identifier.poles(), self._context.values(), self._faults)]
+        poles, scale, rejected = identifier.poles()
+        context = self._context.values()
+        return [Burst(*span, self._file, poles, scale, rejected, context, self._faults)]
 
     def _open(self, segment: Segment) -> None:
         layout = self._layout

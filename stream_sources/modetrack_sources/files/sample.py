@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,8 @@ SAMPLED = 16
 KEPT_BYTES, KEPT_FILES = 128 << 20, 200  # each may hold a file handle
 FEWEST_FILES, DAY_S = 8, 86400.0
 SHORTEST_S = 300.0  # shorter files that follow without a pause are pieces of one stream
+
+Files = tuple[Path, ...]  # of one record: one, or one for each channel
 
 
 class Sample(NamedTuple):
@@ -45,31 +48,73 @@ class Opener:
         return kept or open_recording(paths, rate_hz=self.rate_hz)
 
 
-def open_dated(path: Path, rate_hz: float | None) -> Recording:
+def open_dated(path: Path | Files, rate_hz: float | None) -> Recording:
     recording = open_recording(path, rate_hz=rate_hz)
     if not recording.date_by_name():
         raise InputError(
-            f"{path} has no date, inside or in its name, and the other files have. "
+            f"{recording.path} has no date, inside or in its name, and the other files have. "
             "Name it as in deck_2027-03-01_0800.csv."
         )
     return recording
 
 
-def as_archive(paths: Sequence[Path], opener: Opener, *, surely: bool = False) -> Sample | None:
+def by_record(paths: Sequence[Path], opener: Opener) -> list[Files]:
+    """Each file alone, unless the channels of most records lie in several that start together."""
+    alone: list[Files] = [(path,) for path in paths]
+    sampled = [each for n in _sampled(len(paths)) if (each := _dated(paths[n], opener))]
+    if not any({*a.channels}.isdisjoint(b.channels) for a, b in combinations(sampled, 2)):
+        return alone
+    try:
+        reach_s = _duration_s(opener.take([sampled[0].path])) / 2
+    except InputError:
+        reach_s = 1.0
+    del sampled
+    heads = [(r.start_s, n, r.channels) for n, p in enumerate(paths) if (r := _dated(p, opener))]
+    groups: list[list[int]] = []
+    began_s, names, spare = -float("inf"), set[str](), {*range(len(paths))}
+    for start_s, place, channels in sorted(heads):
+        assert start_s is not None
+        if start_s > began_s + reach_s:
+            groups.append([])
+            began_s, names = start_s, set()
+        if names.isdisjoint(channels):  # a copy stays alone, and is reported
+            groups[-1].append(place)
+            names.update(channels)
+            spare.remove(place)
+    if 2 * sum(len(group) > 1 for group in groups) <= len(groups) or not groups[1:]:
+        return alone
+    return [tuple(paths[n] for n in sorted(group)) for group in groups] + [
+        alone[n] for n in sorted(spare)
+    ]
+
+
+def _sampled(count: int) -> list[int]:
+    return sorted({n * (count - 1) // (SAMPLED - 1) for n in range(SAMPLED)})
+
+
+def _dated(path: Path, opener: Opener) -> Recording | None:
+    with suppress(InputError):  # it is reported when its turn comes
+        if (recording := opener.look(path)).date_by_name():
+            return recording
+    return None
+
+
+def _duration_s(recording: Recording) -> float:
+    return sum(len(block.samples) / block.rate_hz for block in recording.blocks())
+
+
+def as_archive(paths: Sequence[Files], opener: Opener, *, surely: bool = False) -> Sample | None:
     """The usual form of dated files that have pauses between them, or span a day or more."""
-    places = sorted({n * (len(paths) - 1) // (SAMPLED - 1) for n in range(SAMPLED)})
     forms: Counter[Sample] = Counter()
     starts_s, duration_s = set(), 0.0
-    for place in places:
+    for files in (paths[place] for place in _sampled(len(paths))):
         with suppress(InputError):  # it is reported when its turn comes
-            recording = opener.look(paths[place])
+            recording = opener.take(files) if files[1:] else opener.look(files[0])
             if recording.count and not surely:
                 return None  # the daemon's own recordings of one stream
             if recording.date_by_name() and recording.start_s:
                 starts_s.add(recording.start_s)
-                duration_s = duration_s or sum(
-                    len(b.samples) / b.rate_hz for b in opener.take([paths[place]]).blocks()
-                )
+                duration_s = duration_s or _duration_s(opener.take(files))
             forms[Sample(recording.rate_hz, recording.channels, recording.units)] += 1
     if len(starts_s) <= 0.75 * forms.total():
         return None
