@@ -2,7 +2,9 @@
 
 import re
 
-SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+from modetrack_sources.days import DAY_S
+
+SECONDS_IN = {"s": 1, "min": 60, "h": 3600, "d": DAY_S, "w": 7 * DAY_S}
 
 
 def duration_s(text: str) -> float | None:

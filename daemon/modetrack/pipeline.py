@@ -289,9 +289,10 @@ class _Stages:
             burst = replace(burst, context=np.concatenate([burst.context, readings]))
         now_s, before, self._faults = burst.stop_s, self._faults, burst.faults
         changes = [
-            Event(now_s, now_s, kind, burst.faults.get(channel, "it works again"), channel=channel)
+            Event(now_s, now_s, "sensor_recovered", "it works again", channel=channel)
+            if channel in before
+            else Event(now_s, now_s, "sensor_fault", burst.faults[channel], channel=channel)
             for channel in sorted(before.keys() ^ burst.faults.keys())
-            for kind in ["sensor_recovered" if channel in before else "sensor_fault"]
         ]
         self.alarms.begin(burst.start_s)
         return self._judge(None, [*changes, *self.tracker.take_burst(burst)])

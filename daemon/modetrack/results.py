@@ -8,6 +8,21 @@ from typing import Literal
 
 from modetrack_sources.block import Floats
 
+EventKind = Literal[
+    # Modes
+    "mode_found", "mode_lost", "tone", "unstable", "shaking",
+    # Alarms and what they rest on
+    "alarm", "alarm_updated", "alarm_cleared", "baseline_learned", "predictor_learned",
+    "relearning", "unfamiliar_input", "familiar_input", "unfamiliar_context", "familiar_context",
+    "sensor_fault", "sensor_recovered",
+    # The flow of samples
+    "gap", "reordered", "late", "duplicate", "stray", "restart", "second_sender", "rate_changed",
+    "channels_changed", "clock_step", "clock_drift", "rate_mismatch", "rate_agrees", "bad_file",
+    # The daemon
+    "stream_silent", "stream_resumed", "stream_error", "samples_unused", "stream_recovered",
+    "checkpoint_unusable", "overload", "overload_cleared", "reconfigured", "webhook_ready",
+]  # fmt: skip
+
 
 @dataclass(frozen=True, slots=True)
 class Mode:
@@ -126,7 +141,7 @@ class Errors:
 class Event:
     time_s: float
     issued_s: float
-    kind: str
+    kind: EventKind
     detail: str
     mode: int | None = None
     channel: str | None = None

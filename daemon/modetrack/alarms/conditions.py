@@ -4,8 +4,9 @@ from math import inf, isnan, nan
 
 from modetrack.alarms.context import Context
 from modetrack.alarms.latch import Latch
-from modetrack.results import Errors, Event
+from modetrack.results import Errors, Event, EventKind
 from modetrack.stage import Layout, shortest_reading_s
+from modetrack_sources.days import DAY_S
 
 SETTLING_CELLS = 5  # 40 cycles, in which the tracker adapts to a change of sensors
 FAMILIAR = 0.9  # the novelty below which an unfamiliar input has ended
@@ -21,7 +22,7 @@ class Conditions:
         self.started_s = nan  # when the baseline began
         self.epoch_s = 0.0
         # Over a day or more the weather changes, and what is slow is left to the trend's chart.
-        self.is_seasonal = (baseline_s or inf) >= 86400
+        self.is_seasonal = (baseline_s or inf) >= DAY_S
         self.tick_s = shortest_reading_s(baseline_s)
         self.context = Context(layout, absent)
         self.context_values = [0.0] * len(self.context.names)  # 0 for a channel that has had none
@@ -46,7 +47,8 @@ class Conditions:
         self._novel = novelty > 1
         if not latch.update(beyond=self._novel, well_inside=novelty < FAMILIAR):
             return []
-        kind, detail = "familiar_input", "the input is like the predictor's training data again"
+        kind: EventKind = "familiar_input"
+        detail = "the input is like the predictor's training data again"
         if latch.on:
             kind = "unfamiliar_input"
             detail = (
@@ -61,7 +63,8 @@ class Conditions:
         self.context_values = [0.0 if isnan(value) else value for value in self.context.values]
         self.stale = self.context.stale()
         if self._unfamiliar_context.update(beyond=far, well_inside=not far):
-            kind, detail = "familiar_context", "the context is within the baseline's range again"
+            kind: EventKind = "familiar_context"
+            detail = "the context is within the baseline's range again"
             if far:
                 kind = "unfamiliar_context"
                 detail = "the context is far outside the baseline's range, so limits are wider"

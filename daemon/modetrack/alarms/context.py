@@ -4,7 +4,7 @@ from math import nan
 
 import numpy as np
 
-from modetrack.results import Event
+from modetrack.results import Event, EventKind
 from modetrack.stage import LARGEST_READING, Layout, Segment
 
 # A channel is overdue after this many of its longest pauses, and never within a minute.
@@ -50,7 +50,8 @@ class Context:
             if overdue == (name in self.overdue):
                 continue
             self.overdue ^= {name}
-            kind, detail = "sensor_recovered", f"{name} has readings again"
+            kind: EventKind = "sensor_recovered"
+            detail = f"{name} has readings again"
             if overdue:
                 kind = "sensor_fault"
                 detail = f"missing: no reading of {name} for {silent_s:.0f} s, so limits are wider"

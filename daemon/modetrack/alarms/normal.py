@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.alarms.regression import AMPLITUDE, choose_terms, coefficients, design
-from modetrack.alarms.rows import DAY_S, Rows
+from modetrack.alarms.rows import Rows
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 
 WINDOWS = (3, 6, 12)  # stretches
 FEWEST_ROWS = 16

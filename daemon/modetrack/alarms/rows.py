@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from modetrack.stage import Checkpoint
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 
 Flags = NDArray[np.bool_]
 
-DAY_S = 86400.0
 LAGS_S = 3600 * np.array([0, 0.5, 1, 2, 3, 4, 5, 6.5, 8, 11, 16, 24])
 FAR, FEWEST_READINGS = 2.0, 8  # the former in ranges of the readings so far
 UNLIKELY = 0.02  # the chance of a run of equal readings, below which the sensor is stuck

@@ -8,10 +8,11 @@ import numpy as np
 from modetrack.alarms import verdict
 from modetrack.alarms.normal import FEWEST_ROWS, WINDOWS, Evidence, Normal
 from modetrack.alarms.regression import AMPLITUDE
-from modetrack.alarms.rows import DAY_S, LAGS_S, Flags, Rows, ThermalLag, picked, plausible, stuck
+from modetrack.alarms.rows import LAGS_S, Flags, Rows, ThermalLag, picked, plausible, stuck
 from modetrack.results import Limit, Trend
 from modetrack.stage import Checkpoint, parts_of, prefixed
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 
 DEFAULT_S, FIRST_S = 30 * DAY_S, 3 * DAY_S  # with no `baseline_s`: how long it learns, and waits
 FEWEST_DAYS = 7

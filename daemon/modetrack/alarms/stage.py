@@ -15,16 +15,16 @@ from modetrack.alarms.names import match_names
 from modetrack.alarms.rows import picked
 from modetrack.alarms.seasons import Seasons
 from modetrack.alarms.watches import ErrorWatch, ModeWatch, Watch
-from modetrack.results import Errors, Event, Mode, Modes, Result, Trend
+from modetrack.results import Errors, Event, EventKind, Mode, Modes, Result, Trend
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment, parts_of, prefixed
 
 BASELINE_GONE = "is no longer judged against its old baseline"
-NEW_CONDITIONS = (
+NEW_CONDITIONS: tuple[EventKind, str] = (
     "unfamiliar_context",
     "the conditions are new, so limits are wider until they are learned",
 )
-KNOWN_CONDITIONS = "familiar_context", "the conditions are familiar"
+KNOWN_CONDITIONS: tuple[EventKind, str] = "familiar_context", "the conditions are familiar"
 ROLL_S = 4.0  # between looks for a vanished mode
 MOST_MODES = 256  # beyond this, the identity with the least to lose is forgotten; never an alarm
 

@@ -26,10 +26,11 @@ from modetrack.alarms.conditions import Conditions
 from modetrack.alarms.latch import RAISE_AFTER, Latch
 from modetrack.alarms.seasons import DEFAULT_S, Change
 from modetrack.alarms.shapes import ShapeWatch
-from modetrack.results import ChannelError, Event, Mode, Modes
+from modetrack.results import ChannelError, Event, EventKind, Mode, Modes
 from modetrack.settings import NamedMode
 from modetrack.stage import Checkpoint, Reading
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 
 WARMING_CYCLES = 80  # a mode's first readings, also after a restart, are biased by a young filter
 # Of ln f in one reading. A clean one may not outweigh many others, and a vague one says nothing.
@@ -49,7 +50,7 @@ LARGEST_EFFECT = 0.5  # in ln f; no weather does more, so the reading is wrong
 
 # With no `baseline_s`, a chart starts after FIRST_S and FIRST_CELLS, and learns for a whole day.
 # Until then it cannot know the weather, so only what is quicker than LEVEL_S counts as a shift.
-FIRST_S, FIRST_CELLS, DAY_S, LEVEL_S = 300.0, 60, 86400.0, 1200.0
+FIRST_S, FIRST_CELLS, LEVEL_S = 300.0, 60, 1200.0
 
 
 class Watch(ABC):
@@ -81,7 +82,7 @@ class Watch(ABC):
     @abstractmethod
     def _describe_shift(self, shift: Shift, reference: Reference, now_s: float) -> str: ...
 
-    def event(self, now_s: float, kind: str, detail: str) -> Event:
+    def event(self, now_s: float, kind: EventKind, detail: str) -> Event:
         return Event(now_s, now_s, kind, f"{self.subject} {detail}", self.mode, self.channel)
 
     @property

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from math import exp, expm1
 
+from modetrack_sources.days import DAY_S
 from modetrack_sources.files.timebase import UNIX_TIMES
 
 SAME_SHAPE = 0.98  # the MAC
@@ -27,7 +28,7 @@ def since(onset_s: float, alarm_s: float, epoch_s: float) -> str:
 
 
 def span(seconds: float) -> str:
-    for size, unit in ((86400, "days"), (3600, "h")):
+    for size, unit in ((DAY_S, "days"), (3600, "h")):
         if seconds >= 2 * size:
             return f"{seconds / size:.0f} {unit}"
     return f"{seconds:.{0 if seconds >= 3 else 1}f} s"

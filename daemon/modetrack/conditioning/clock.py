@@ -2,6 +2,8 @@
 
 import math
 
+from modetrack.results import EventKind
+
 STEP_S = 0.5  # stamps taken in software jitter by far less than this
 JITTER_S = 0.05  # an offset below this is left alone, so exact stamps give exact times
 SLEW = 0.05  # seconds of correction per second: covers a rate of 1,000 Hz declared as 1,024
@@ -12,7 +14,7 @@ NETWORK_DELAY_S = 1.0
 ARRIVAL_WINDOW_S = 3.0
 LIVE_PACES = (0.8, 1.25)  # of real time; else it is a pause, a backlog or a file
 
-Finding = tuple[str, str]  # an event's kind and detail
+Finding = tuple[EventKind, str]  # with its detail
 
 
 class SampleClock:

@@ -18,7 +18,7 @@ from modetrack.conditioning.strays import (
     Rewind,
     slack,
 )
-from modetrack.results import Event
+from modetrack.results import Event, EventKind
 from modetrack.stage import Checkpoint, version_of
 from modetrack_sources.block import Block
 
@@ -367,7 +367,7 @@ class Continuity:
 
     def _account_for(self, old: range) -> Admitted:
         late = sum(len(range(max(g.start, old.start), min(g.stop, old.stop))) for g in self._gaps)
-        counts = [
+        counts: list[tuple[EventKind, int, str]] = [
             ("late", late, "came too late to be used"),
             ("duplicate", len(old) - late, "came twice and were used once"),
         ]
@@ -377,10 +377,10 @@ class Continuity:
         detail = f"were dropped: their index, {arrived.index}, does not fit those around them"
         return self._counted("stray", len(arrived.block.samples), detail)
 
-    def _counted(self, kind: str, samples: int, what: str) -> Event:
+    def _counted(self, kind: EventKind, samples: int, what: str) -> Event:
         return self._event(kind, f"{samples} samples {what}", samples)
 
-    def _event(self, kind: str, detail: str, samples: int = 0) -> Event:
+    def _event(self, kind: EventKind, detail: str, samples: int = 0) -> Event:
         assert self._clock
         now_s = self._clock.time_s(self._position)
         return Event(now_s, now_s, kind, detail, samples=samples)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
-from modetrack.results import Event
+from modetrack.results import Event, EventKind
 from modetrack.stage import Layout, Segment
 from modetrack_sources.block import Floats
 
@@ -60,7 +60,7 @@ class SensorHealth:
             for row, column in np.argwhere(changes >= 0).tolist():
                 time_s = segment.origin_s + (segment.start + row) / self._layout.rate_hz
                 fault, channel = int(changes[row, column]), self._channels[column]
-                kind = "sensor_fault" if fault else "sensor_recovered"
+                kind: EventKind = "sensor_fault" if fault else "sensor_recovered"
                 detail = DETAILS.get(fault, "it works again")
                 events.append(Event(time_s, time_s, kind, detail, channel=channel))
         responses, forces = samples[:, : self._responses], samples[:, self._responses :]

@@ -20,6 +20,7 @@ from modetrack.results import Event, Modes, Result, Trend
 from modetrack.settings import StreamSettings
 from modetrack.stage import Layout
 from modetrack_sources.block import Block
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import Recording, records
 from modetrack_sources.files.join import Joiner
@@ -116,7 +117,7 @@ class Feed:
         lines = self._summary.lines
         count = sum(map(len, used))
         what = f"{count:,} files" + (f" in {len(used):,} records" if count > len(used) else "")
-        lines.append(f"{what} over {now_s / 86400:,.1f} days, each identified as a whole")
+        lines.append(f"{what} over {now_s / DAY_S:,.1f} days, each identified as a whole")
         lines.extend(f"  {n:,} of them: {note}" for note, n in campaign.notes.most_common(NOTES))
         if used:
             self._take_example(used[len(used) // 2], campaign.layout)

@@ -13,12 +13,13 @@ from modetrack.results import Event
 from modetrack.settings import NamedMode, StreamSettings
 from modetrack.web.findings import Notice
 from modetrack.web.latest import strong_events
+from modetrack_sources.days import DAY_S
 from modetrack_sources.limits import MAX_TIME_S
 
 SHOWN_PROBLEMS, LISTED = 20, 8
 FEW_SAMPLES = 2000  # a hundred cycles of a mode at a twentieth of the rate
 LEFT_OUT = "Left out"
-LONG_S = 86400  # beyond it, nobody counts in seconds
+LONG_S = DAY_S  # beyond it, nobody counts in seconds
 SHORTEST_WATCH = 0.1  # of the time that a baseline took
 
 

@@ -30,6 +30,7 @@ from modetrack.service.systemd import Signals, notify
 from modetrack.service.webhook import Webhook
 from modetrack.web import Board, routes
 from modetrack_sources import wire
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
 
 TICK_S = 0.25
@@ -38,7 +39,7 @@ BACKLOG_BYTES = 64_000_000  # over all streams; beyond it, messages wait at thei
 ROUNDS = 4
 DRAIN_S = 1.0
 STALLED_S = 30.0
-FORGET_AFTER_S = 7 * 86400.0
+FORGET_AFTER_S = 7 * DAY_S
 SWITCH_INTERVAL_S = 0.0005  # how long the HTTP and storage threads can keep the loop waiting
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from modetrack.conditioning.continuity import Admitted, Stretch, gap
 from modetrack.pipeline import Pipeline
-from modetrack.results import Event, Modes, Result
+from modetrack.results import Event, EventKind, Modes, Result
 from modetrack.service.backlog import Arrival, Backlog
 from modetrack.service.events import SUM_EVERY_S, EventLedger
 from modetrack.service.file_pace import FilePace
@@ -356,7 +356,7 @@ class Stream:
             del self.modes[next(iter(self.modes))]
         return True
 
-    def _report(self, kind: str, detail: str) -> list[Result]:
+    def _report(self, kind: EventKind, detail: str) -> list[Result]:
         return self._account([self._event(kind, detail)])
 
     def _now_s(self) -> float:
@@ -364,7 +364,7 @@ class Stream:
         door_s = self.pipeline.continuity.time_s
         return time.time() if door_s is None else door_s + self.idle_s
 
-    def _event(self, kind: str, detail: str) -> Event:
+    def _event(self, kind: EventKind, detail: str) -> Event:
         now_s = self._now_s()
         return Event(now_s, now_s, kind, detail)
 

@@ -15,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 
 from modetrack.results import Event, Result
 from modetrack.service.logs import log
+from modetrack_sources.days import DAY_S
 
 URGENT = frozenset({"alarm", "alarm_cleared", "shaking"})
 # Each fault, and the event that ends it. One is posted only if it lasts, and its end only then.
@@ -26,7 +27,7 @@ FAULTS = {
 }
 LASTING_S = 120.0
 TIMEOUT_S = 10.0
-FIRST_WAIT_S, LONGEST_WAIT_S, GIVE_UP_S = 1.0, 300.0, 86400.0
+FIRST_WAIT_S, LONGEST_WAIT_S, GIVE_UP_S = 1.0, 300.0, DAY_S
 WORTH_RETRYING = frozenset({408, 425, 429, *range(500, 600)})
 MOST_WAITING = 10_000
 CLOSING_S = 2.0

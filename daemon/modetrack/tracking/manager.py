@@ -5,6 +5,7 @@ from collections.abc import Callable
 from itertools import combinations
 
 from modetrack.conditioning.cascade import KEPT, Cascade
+from modetrack.results import EventKind
 from modetrack.tracking import imm
 from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
 from modetrack.tracking.character import (
@@ -35,7 +36,7 @@ MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
 COAST_CYCLES = 250, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
 YOUNG_LEVEL = 64  # samples; until then the next finer level finds its modes for it
 
-Notify = Callable[[str, Track], None]
+Notify = Callable[[EventKind, Track], None]
 
 
 class Manager:

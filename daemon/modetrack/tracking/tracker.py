@@ -12,7 +12,7 @@ import numpy as np
 from modetrack.conditioning.cascade import Cascade
 from modetrack.conditioning.rotor import Shaft
 from modetrack.modal.poles import undamped
-from modetrack.results import Event, Modes, Result, Spectrum, TableMode
+from modetrack.results import Event, EventKind, Modes, Result, Spectrum, TableMode
 from modetrack.settings import StreamSettings
 from modetrack.stage import Checkpoint, Layout, Reading, Segment
 from modetrack.tracking.archive import Archive
@@ -36,7 +36,7 @@ RUNG = 3.0  # times the information that a random load can give
 SURELY = 3.0  # standard deviations of growth
 GROWING_CYCLES = 30  # a mode must grow for so long to be unstable: a blow makes it grow once
 
-DETAILS = {
+DETAILS: dict[EventKind, str] = {
     "mode_found": "at {}",
     "mode_lost": "last seen at {}",
     "tone": "{} at a steady amplitude: a machine, not a mode",
@@ -287,7 +287,7 @@ class Tracker:
             self._table.add(track.identity, entry)
             track.ledger = Ledger(self._cascade.count, track.state)
 
-    def _tell(self, kind: str, track: Track) -> None:
+    def _tell(self, kind: EventKind, track: Track) -> None:
         now = self._time(self._cascade.count - 1)
         if kind == "mode_lost":
             self._settle([track])

@@ -18,7 +18,6 @@ _TIME_OF_DAY = re.compile(
 )
 _DATE = re.compile(r"\d{1,4}([./-])(\d\d?|[A-Za-z]{3})\1\d{2,4}")
 UNIX_EPOCH = datetime(1970, 1, 1)
-DAY_S = 86400
 VALUES = ("number", "iso", "clock", "date")  # the kinds of cell that are read
 
 

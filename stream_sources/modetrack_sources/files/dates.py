@@ -9,7 +9,8 @@ from itertools import pairwise
 import numpy as np
 
 from modetrack_sources.block import Floats
-from modetrack_sources.files.cells import DAY_S, UNIX_EPOCH
+from modetrack_sources.days import DAY_S
+from modetrack_sources.files.cells import UNIX_EPOCH
 from modetrack_sources.files.table import Chunk, Table
 
 # Units that mark a text table's columns, in seconds, as parts of a time.

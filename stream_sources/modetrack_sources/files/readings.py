@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from modetrack_sources.block import Block, Floats
-from modetrack_sources.files.cells import DAY_S
+from modetrack_sources.days import DAY_S
 from modetrack_sources.files.dates import with_one_time
 from modetrack_sources.files.formats import TEXT, format_of, reader_of
 from modetrack_sources.files.recording import channel_names

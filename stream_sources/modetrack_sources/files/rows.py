@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
 from modetrack_sources.files import cells
 from modetrack_sources.files.dates import TIME_OF_DAY
@@ -166,6 +167,6 @@ class RowParser:
             if column.unit == TIME_OF_DAY and (known := ~np.isnan(values[:, i])).any():
                 times = values[known, i]
                 self._latest_s = max(self._latest_s, times.max())
-                period = 3600 if 3590 < self._latest_s < 3600 else cells.DAY_S
+                period = 3600 if 3590 < self._latest_s < 3600 else DAY_S
                 times = np.unwrap(np.append(self._clock_s.get(i, times[0]), times), period=period)
                 values[known, i], self._clock_s[i] = times[1:], times[-1]

@@ -7,13 +7,14 @@ from itertools import combinations
 from pathlib import Path
 from typing import NamedTuple
 
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
 from modetrack_sources.files.opening import open_recording
 from modetrack_sources.files.recording import Recording
 
 SAMPLED = 16
 KEPT_BYTES, KEPT_FILES = 128 << 20, 200  # each may hold a file handle
-FEWEST_FILES, DAY_S = 8, 86400.0
+FEWEST_FILES = 8
 SHORTEST_S = 300.0  # shorter files that follow without a pause are pieces of one stream
 
 Files = tuple[Path, ...]  # of one record: one, or one for each channel

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from modetrack_sources.block import Floats
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
-from modetrack_sources.files.cells import DAY_S
 from modetrack_sources.files.clock import (
     RATE_RANGE,
     RATE_TOLERANCE,

@@ -9,9 +9,9 @@ from unittest.mock import patch
 
 import numpy as np
 
+from modetrack_sources.days import DAY_S
 from modetrack_sources.errors import InputError
 from modetrack_sources.extras import import_extra
-from modetrack_sources.files.cells import DAY_S
 from modetrack_sources.files.clock import rises
 from modetrack_sources.files.decoding import decoded
 from modetrack_sources.files.table import Table, check_loadable, sliced

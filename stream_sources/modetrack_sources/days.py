@@ -1,0 +1,3 @@
+"""The length of a day in Unix time, which has no leap seconds."""
+
+DAY_S = 86400
