@@ -7,12 +7,14 @@ import numpy as np
 
 from modetrack.modal.poles import Complexes
 from modetrack.modal.shapes import assurance
+from modetrack.tracking.filtering import CLEAR, SURE
 from modetrack.tracking.track import Track
 from modetrack_sources.block import Floats
 
 SPACING = 0.25  # in ln f: about how far an unrelated mode would lie
 LEAST_WIDTH = 0.003
 LEAP = 0.04  # the scale of what a mode does while nobody hears it
+FAR, LOUDER = 0.35, 4.0  # no mode moves so far in ln f at once, or changes its loudness so much
 SHAPE_ERROR, UNRELATED = 0.03, 0.5  # one less the MAC, of the same mode and of another
 OVERWHELMING = 0.999  # of a shape's length, in one channel
 TELLING_CHANNELS = 5  # more add little, since real shapes are smooth
@@ -57,6 +59,15 @@ def are_twins(a: Estimate, b: Estimate, scale: Floats) -> bool:
     """Whether they are about as likely to be one mode as two of the same frequency could be."""
     width = math.hypot(a.width, b.width)
     return abs(a.low - b.low) < width and sameness(a, b, scale) > math.log(SPACING / width) - 0.5
+
+
+def has_leapt(old: Track, new: Track, scale: Floats) -> bool:
+    """Whether a mode has fallen silent just as one of its shape and strength appeared."""
+    replaced = old.state["usual_snr"] < SURE and new.state["usual_snr"] > CLEAR
+    as_loud = 1 / LOUDER < new.state["amplitude"] / (old.state["loudest"] + 1e-300) < LOUDER
+    x, y = old.shape / scale, new.shape / scale
+    alike = np.count_nonzero(x * y) > 1 and assurance(x, y) > 1 - 2 * SHAPE_ERROR
+    return bool(replaced and as_loud and alike and abs(old.value - new.value) < FAR)
 
 
 def pair_off(ratios: list[list[float]]) -> dict[int, int]:

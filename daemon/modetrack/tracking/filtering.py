@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from modetrack.compiled import compiled
-from modetrack.tracking.imm import MODELS, following, mixture, predict, update
+from modetrack.tracking.imm import MODELS, following, mixture, predict, stir, update
 from modetrack.tracking.readings import HEARD
 from modetrack.tracking.state import KEPT_READINGS, UNLED, State
 
@@ -19,6 +19,8 @@ UNSURE, DRAIN = 0.02, 30.0  # a track that hardly knows where its mode is cannot
 FARTHEST = 0.03  # in ln f, that a value is carried on from its last reading
 LEADER_DOUBT = 1.7  # times the leader's variance, for a value that follows it
 DAMPING_CYCLES, GROWTH_CYCLES, PACE_CYCLES = 2000.0, 40.0, 200.0
+SHAKEN = 3.0  # times the loudest amplitude so far,
+LOUDEST_CYCLES, RISE_CYCLES = 5000.0, 10.0  # which falls and rises in these
 DISAGREE, MOVING = 2.0, 0.0015  # standard deviations; and a slope in ln f a cycle
 
 
@@ -47,6 +49,9 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
             bank.slope[m] /= 1 + cycles / COAST_CYCLES
         track.evidence -= cycles * track.variance * DRAIN
     predict(bank, cycles * (COAST_RATE if held else 1.0), SPRING, drift)
+    surge = _surge(track, cycles)
+    stir(bank, surge)
+    track.anchored *= not surge
     # A weak mode cannot be followed through wild moves, and noise would seem to confirm them.
     track.usual_snr += (
         (track.snr - track.usual_snr) * cycles / (min(bank.age, SNR_CYCLES) + cycles + 0.01)
@@ -68,6 +73,7 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
     reading.value, reading.information, reading.amplitude = value, information, track.amplitude
     reading.filtered, reading.variance = track.value, track.variance
     reading.lead, reading.drift, reading.toll, reading.trust = track.led, drift, toll, trust
+    reading.surge = surge
     track.count += 1
 
     _follow_damping(track, cycles)
@@ -77,6 +83,17 @@ def conclude(track: State, leader: State, position: float, now: float, rate_hz: 
     track.total.damping += sums.damping
     sums.information = sums.value = sums.damping = 0.0
     track.gathered_samples = track.gathered_position = 0.0
+
+
+@compiled
+def _surge(track: State, cycles: float) -> float:
+    """Shaken harder than ever, a structure may change however calm it has been: the chance."""
+    loudest = (track.loudest or track.amplitude) / (1 + cycles / LOUDEST_CYCLES)
+    risen = min(track.amplitude, loudest * (1 + cycles / RISE_CYCLES))
+    track.loudest = max(loudest, risen, track.amplitude / SHAKEN)
+    return float(
+        1 - SHAKEN * loudest / track.amplitude if track.amplitude > SHAKEN * loudest else 0
+    )
 
 
 @compiled

@@ -31,6 +31,7 @@ class Tuning(NamedTuple):
 
 TUNING = Tuning()
 OWN, MODELS = 12, 19  # the rest are followers
+BRISK = 5, 9  # the models of a move over tens of cycles; wilder ones would swap neighbours
 WIDEST = 0.2  # standard deviation of ln f
 HABIT_CYCLES = 100.0
 AGED = 50.0  # cycles of age for each in which a long window saw the mode calm
@@ -110,8 +111,8 @@ def predict(bank: Bank, cycles: float, spring: float, drift: float) -> None:
     settling = min(cycles / min(HABIT_CYCLES, bank.age + 10), 1.0)
     bank.centre += (value - bank.centre) * cycles / (min(HABIT_CYCLES, bank.age) + cycles + 0.1)
     anew, relapse = min(bank.switch * cycles, 0.3), min(bank.relapse * cycles, 0.3)
-    stir = STIR * max(abs(drift) - STIRRING * cycles, 0.0)
-    young = min(bank.young_switch * cycles / (bank.age + 10) + stir, 0.3)
+    stirred = STIR * max(abs(drift) - STIRRING * cycles, 0.0)
+    young = min(bank.young_switch * cycles / (bank.age + 10) + stirred, 0.3)
     sharper = math.exp(-BENDIER * min(max(value - bank.centre, -0.3), 0.3))
     for m in range(MODELS):
         v, s = bank.value[m], bank.slope[m]
@@ -140,6 +141,14 @@ def predict(bank: Bank, cycles: float, spring: float, drift: float) -> None:
         bank.slope[m] = (keep * s - back * v) * steeper
         bank.value_var[m], bank.covariance[m] = cap * wide, cap * mixed
         bank.slope_var[m] = keep * (keep * ss - 2 * back * vs) + back * back * vv + push
+
+
+@compiled
+def stir(bank: Bank, chance: float) -> None:
+    """With this chance, the frequency has begun to move."""
+    first, stop = BRISK
+    for m in range(MODELS):
+        bank.weight[m] += chance * ((first <= m < stop) / (stop - first) - bank.weight[m])
 
 
 @compiled

@@ -7,7 +7,15 @@ from itertools import combinations
 from modetrack.conditioning.cascade import KEPT, Cascade
 from modetrack.results import EventKind
 from modetrack.tracking import imm
-from modetrack.tracking.association import Estimate, are_twins, estimate_of, pair_off, sameness
+from modetrack.tracking.association import (
+    FAR,
+    Estimate,
+    are_twins,
+    estimate_of,
+    has_leapt,
+    pair_off,
+    sameness,
+)
 from modetrack.tracking.character import (
     has_served,
     is_audible,
@@ -30,7 +38,6 @@ LOST = -12.0  # evidence
 TRIAL_S, TRIAL_SAMPLES = 4.0, 200  # until either has passed, new tracks still trade places
 NEAR = 0.02  # in ln f; a mode that keeps so near keeps its shape
 ADRIFT = 0.06  # the deviation at which a held value is of no use
-FAR = 0.35  # in ln f; no mode moves so far at once
 MOVED = 3.0  # widths of its peak
 MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
 COAST_CYCLES = 250, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
@@ -98,12 +105,12 @@ class Manager:
         """Take in the poles of one search."""
         matched = self.match(level, poles)
         if poles and poles[0].long:
-            # A window that has mixed several structures gives chance poles.
-            if self._paths([mode for mode in self.modes if mode.state["usual_snr"] > CLEAR]):
+            moved = self._paths([mode for mode in self.modes if mode.state["usual_snr"] > CLEAR])
+            if moved:  # the window has mixed several structures, which gives chance poles
                 known = [pole for track, pole in matched.items() if track.identity]
                 for pole in (pole for pole in poles if pole not in known):
                     pole.vouched = pole.driven = False
-            self._anchor(level, matched)
+            self._anchor(level, matched, is_past=bool(moved))
         coarser, new = self._identifiers.get(level + 1), []
         lowest = MOVE_DOWN / 2.2 if coarser and coarser.age > YOUNG_LEVEL else 0.0
         for pole in poles:
@@ -178,8 +185,8 @@ class Manager:
             else:
                 pole.reason = "it does not ring on"
 
-    def _anchor(self, level: int, matched: dict[Track, Pole]) -> None:
-        """The long window has the last word on the modes that were calm in it."""
+    def _anchor(self, level: int, matched: dict[Track, Pole], *, is_past: bool) -> None:
+        """The long window has the last word on the modes that were calm in it, if they still are."""
         count, scale = self._cascade.count, self._scale(level)
         span = count - (self._identifiers[level].stretch_start << level)
         for track in [t for t in self.tracks if self.home(t) == level]:
@@ -188,7 +195,8 @@ class Manager:
             state["anchored"] = bool(
                 pole and pole.is_firm and abs(pole.value - track.centre) < 1.5 * NEAR
             )
-            if pole and (track.awaits(pole) or (state["anchored"] and track.is_restless(pole))):
+            is_loose = pole and state["anchored"] and not is_past and track.is_restless(pole)
+            if pole and (is_loose or track.awaits(pole)):
                 track.pin(pole)
             if pole and pole.vouched:
                 state["vouched"], track.shown, track.driven = True, True, pole.driven
@@ -284,6 +292,7 @@ class Manager:
             for identity, m in self._identities.memories.items()
             if identity not in holders or holders[identity].yields_to(track)
         }
+        ratios |= {m: 1.0 for m, holder in holders.items() if has_leapt(holder, track, scale)}
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
             near = self._identities.near(track.value, ours.width)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from modetrack.compiled import compiled
 from modetrack.tracking.filtering import COAST_RATE, LEADER_DOUBT
-from modetrack.tracking.imm import MODELS, OWN, WIDEST, Bank, mixture, predict, update
+from modetrack.tracking.imm import MODELS, OWN, WIDEST, Bank, mixture, predict, stir, update
 from modetrack.tracking.state import UNLED
 from modetrack_sources.block import Floats
 
@@ -90,6 +90,7 @@ def smooth(
 def _take(bank: Bank, reading: Any, seconds: float, drift: float) -> None:
     cycles = max(seconds, 0.0) * math.exp(reading.filtered)
     predict(bank, cycles * (COAST_RATE if reading.held else 1.0), 0.0, drift)
+    stir(bank, reading.surge)
     update(bank, reading.value, reading.information, reading.toll, reading.trust)
 
 

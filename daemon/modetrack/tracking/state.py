@@ -26,6 +26,7 @@ READING = np.dtype(
         ("held", float),
         ("toll", float),  # this and the next are as in `imm.update`
         ("trust", float),
+        ("surge", float),  # the chance with which the bank was stirred
         ("lead", float),  # the leader's live value,
         ("drift", float),  # and its change since the reading before
     ]
@@ -92,6 +93,7 @@ TRACK = np.dtype(
         ("vouched", np.int64),  # it is known to be more than coloured noise
         ("evidence", float),  # the log-likelihood ratio of a mode to noise
         ("amplitude", float),
+        ("loudest", float),
         ("amplitude_gain", float),
         ("shape_variance", float),
         ("gathered", SUMS),  # the reading in the making
