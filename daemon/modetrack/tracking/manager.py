@@ -186,7 +186,7 @@ class Manager:
                 pole.reason = "it does not ring on"
 
     def _anchor(self, level: int, matched: dict[Track, Pole], *, is_past: bool) -> None:
-        """The long window has the last word on the modes that were calm in it, if they still are."""
+        """The long window has the last word on the modes that were calm in it, and still are."""
         count, scale = self._cascade.count, self._scale(level)
         span = count - (self._identifiers[level].stretch_start << level)
         for track in [t for t in self.tracks if self.home(t) == level]:
