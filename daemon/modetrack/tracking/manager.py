@@ -37,7 +37,7 @@ MOST_TRACKS = 128
 LOST = -12.0  # evidence
 TRIAL_S, TRIAL_SAMPLES = 4.0, 200  # until either has passed, new tracks still trade places
 NEAR = 0.02  # in ln f; a mode that keeps so near keeps its shape
-ADRIFT = 0.06  # the deviation at which a held value is of no use
+ADRIFT, FADE_CYCLES = 0.06, 10  # the deviation at which a held value is of no use, if that lasts
 MOVED = 3.0  # widths of its peak
 MOST_LEASE = 400.0  # the evidence that a long window can lend a mode
 COAST_CYCLES = 250, 2000  # of the slowest mode; the longer it was heard, the longer it may coast
@@ -233,7 +233,8 @@ class Manager:
         if track.role is not Role.TRIAL or angle > MOVE_UP:
             level = levels.better(track)
         sound = 0.02 < angle < 3.1 and track.damping < MOST_DAMPING
-        sound &= not (track.identity and track.held and track.deviation > ADRIFT)
+        faded = self._cascade.count - state["sure_at"] > FADE_CYCLES * levels.period(track.value)
+        sound &= not (track.identity and track.held and faded and track.deviation > ADRIFT)
         memory = self._identities.memories.get(track.identity) if state["anchored"] else None
         sound &= not memory or abs(track.value - memory.value) < FAR
         if silent or not (sound and state["evidence"] > LOST):
