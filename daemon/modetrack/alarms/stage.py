@@ -211,13 +211,14 @@ class Alarms:
             return []
         self._roll_s = live.issued_s
         known = {m for m, watch in self._modes.items() if watch.baseline.reference}
-        heard = {mode.mode for mode in live.modes if not mode.held}
-        if not heard or 2 * len(heard & known) < len(known & self._tracked.keys()) - 1:
+        heard = replace(live, modes=tuple(mode for mode in live.modes if not mode.held))
+        answering = sum(mode.mode in known for mode in heard.modes)
+        if not heard.modes or 2 * answering < len(known & self._tracked.keys()) - 1:
             return []
         return [
             event
             for watch in self._modes.values()
-            for event in watch.attend(abs(seconds), live, known, self._conditions)
+            for event in watch.attend(abs(seconds), heard, known, self._conditions)
         ]
 
     def _watch_reading(self, reading: Reading) -> list[Event]:

@@ -220,16 +220,15 @@ class ModeWatch(Watch):
             self.absence = replace(Absence(*figures), is_vanished=bool(is_vanished))
 
     def attend(
-        self, seconds: float, live: Modes, known: set[int], conditions: Conditions
+        self, seconds: float, heard: Modes, known: set[int], conditions: Conditions
     ) -> list[Event]:
         """Other modes are heard. A newcomer where this one was is itself under another identity."""
-        heard = [mode for mode in live.modes if not mode.held]
-        newcomers = [mode for mode in heard if mode.mode not in known and mode.mode != self.mode]
+        newcomers = [m for m in heard.modes if m.mode not in known and m.mode != self.mode]
         absence, hz, was_vanished = self.absence, self._live.frequency_hz, self.absence.is_vanished
-        own = [mode for mode in heard if mode.mode == self.mode]
+        own = [mode for mode in heard.modes if mode.mode == self.mode]
         own += [mode for mode in newcomers if abs(mode.frequency_hz / hz - 1) < SAME_PLACE]
         if own or conditions.has_all_sensors:
-            share = sum(m.amplitude for m in own) / (sum(m.amplitude for m in heard) + 1e-300)
+            share = sum(m.amplitude for m in own) / (sum(m.amplitude for m in heard.modes) + 1e-300)
             absence.add(seconds, hz, share, judged=bool(self.baseline.reference))
         if absence.is_vanished and not was_vanished:
             detail = f"is no longer found at {hz:.4g} Hz although other modes are, "
@@ -237,8 +236,8 @@ class ModeWatch(Watch):
             detail += "".join(
                 f"; mode {m.mode} is new at {m.frequency_hz:.4g} Hz" for m in newcomers
             )
-            return self._raise(live.issued_s, detail, conditions)
-        return self.clear(live.issued_s, "is found again") if was_vanished else []
+            return self._raise(heard.issued_s, detail, conditions)
+        return self.clear(heard.issued_s, "is found again") if was_vanished else []
 
     def take_stretch(
         self, mode: Mode, seconds: float, now_s: float, conditions: Conditions

@@ -296,9 +296,9 @@ class Manager:
         ratios |= {m: 1.0 for m, holder in holders.items() if has_leapt(holder, track, scale)}
         identity = max(ratios, key=ratios.__getitem__, default=0)
         if not identity or ratios[identity] <= 0:
-            near = self._identities.near(track.value, ours.width)
             if not track.shown and track.rough and self._identities.near(track.value):
-                return
+                return  # beside a known mode, a rough shape is no ground for a new one
+            near = self._identities.near(track.value, ours.width)
             period, crowded = self._levels.period(track.value), any(m in holders for m in near)
             swept = track.driven and not crowded  # a sweep shows modes one by one
             if not (swept or has_served(track, period, self._known_since, crowded=crowded)):
